@@ -1,0 +1,50 @@
+package topocmd
+
+import (
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/allot-sched/allot/internal/topofile"
+	"github.com/allot-sched/allot/topology"
+)
+
+// Provider is a live source, as --provider and Topograph's API name it.
+type Provider struct {
+	Name    string
+	Aliases []string // Topograph's names for it
+	Summary string
+	Params  []topofile.Param
+
+	// Open checks the request and does no I/O that Discover could do.
+	Open func(r Request) (topology.Provider, error)
+}
+
+// Request is what a provider is asked for.
+type Request struct {
+	Params topofile.Params
+
+	// Creds comes from --credentials, credentialsPath or a request's "creds".
+	// It is never logged.
+	Creds map[string]string
+
+	// Nodes maps a cloud's instances to node names. It is empty if the user
+	// gave no map.
+	Nodes []Instances
+
+	// Keep says which hosts are wanted, and is nil if all are. The tree is
+	// filtered afterwards in any case.
+	Keep func(host string) bool
+
+	PageSize int          // 0 leaves it to the provider
+	Log      hclog.Logger // never nil
+}
+
+// Instances names the nodes of one region, by instance id.
+type Instances struct {
+	Region    string            `json:"region" yaml:"region"`
+	Instances map[string]string `json:"instances" yaml:"instances"`
+}
+
+// builtinProviders returns the providers that need no vendor's SDK.
+func builtinProviders() []Provider {
+	return []Provider{}
+}

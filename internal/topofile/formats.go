@@ -1,0 +1,47 @@
+package topofile
+
+import "github.com/allot-sched/allot/topology"
+
+// Format is one kind of file.
+type Format struct {
+	Name    string // as --from takes it
+	Summary string
+	Params  []Param
+
+	// Detect reports whether clean UTF-8 text is of this format. It should
+	// accept a damaged file too, so that Read can say what is wrong with it.
+	Detect func(text []byte) bool
+
+	Read func(in Input) (Content, error)
+}
+
+// Input is what a format reads.
+type Input struct {
+	Text   []byte // UTF-8 with "\n" line ends and no terminal escapes
+	Params Params
+
+	// Keep says which hosts are wanted, and is nil if all are. The tree is
+	// filtered afterwards in any case, so only a format whose tiers depend on
+	// the choice of hosts needs it.
+	Keep func(host string) bool
+}
+
+// Content is what a file holds. Exactly one of Tree and Unnamed is set.
+type Content struct {
+	Tree *topology.Tree
+
+	// Unnamed is one node that the file describes without naming it, as
+	// nvidia-smi's output does, and Findings is what is odd about it.
+	Unnamed  *topology.Node
+	Findings []topology.Finding
+}
+
+// Formats returns the formats in the order in which they are tried.
+func Formats() []Format {
+	return []Format{
+		slurmConf,
+	}
+}
+
+// treeOf adapts a parser's results to Format.Read.
+func treeOf(t *topology.Tree, err error) (Content, error) { return Content{Tree: t}, err }

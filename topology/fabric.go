@@ -1,0 +1,53 @@
+package topology
+
+// Fabric is a cable graph as a source found it. [Fabric.Tree] derives the tree
+// from it. The order of devices and cables does not matter.
+type Fabric struct {
+	Devices  []Device
+	Cables   []Cable
+	Findings []Finding // what the source found odd; the tree carries them on
+}
+
+// DeviceKind says what a [Device] is.
+type DeviceKind uint8
+
+// The kinds of device.
+const (
+	Switch  DeviceKind = iota + 1
+	Adapter            // a host's network adapter
+	Other              // a router or an in-network computing unit: neither a host nor part of a tier
+)
+
+// Device is one switch chip or adapter.
+type Device struct {
+	Kind DeviceKind
+
+	// ID is unique in the fabric and the same from run to run, as a GUID is.
+	ID string
+
+	// Name is a switch's name, which may be empty and need not be unique. For
+	// an adapter it is the host's own name for it, such as "mlx5_3", and
+	// adapters of one name form a rail.
+	Name string
+
+	// Host names the node that holds an adapter. An adapter with no host is
+	// reported, and Name should then say whatever is known about it.
+	Host string
+
+	// Chassis names the enclosure that the chips of a director switch share.
+	Chassis string
+}
+
+// Cable joins two ports. It is listed once, and parallel cables each have their
+// own entry.
+type Cable struct {
+	A, B  Port
+	Lanes uint8   // 0 if not known
+	Gbps  float32 // over all lanes; 0 if not known
+}
+
+// Port is one end of a cable.
+type Port struct {
+	Device int32 // index in [Fabric.Devices]
+	Number int32 // 0 if not known
+}
