@@ -1,0 +1,292 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"io"
+	"iter"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+)
+
+// In the calls below, an empty pool is the default pool, unless it is a filter.
+
+// Status asks one server about itself.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return fetch[Status](ctx, c, get("/v1/status", nil))
+}
+
+// WhoAmI describes the client's token.
+func (c *Client) WhoAmI(ctx context.Context) (Token, error) {
+	return fetch[Token](ctx, c, get("/v1/whoami", nil))
+}
+
+// SubmitOptions are the settings of a submission that are not part of the job.
+type SubmitOptions struct {
+	// Key is the idempotency key. A random one is made if it is empty.
+	Key    string
+	DryRun bool
+}
+
+// Submit queues a job or an array. It is durable once Submit returns.
+func (c *Client) Submit(ctx context.Context, spec JobSpec, opts SubmitOptions) (Submitted, error) {
+	r := post("/v1/jobs", spec)
+	if r.key = opts.Key; r.key == "" {
+		r.key = rand.Text()
+	}
+	if opts.DryRun {
+		r.query = url.Values{"dry_run": {"true"}}
+	}
+	return fetch[Submitted](ctx, c, r)
+}
+
+// JobFilter selects jobs. Its zero value selects the active ones.
+type JobFilter struct {
+	// All includes jobs that have ended. So does a final state in States.
+	All    bool
+	States []JobState
+	// Group stands for its whole subtree. Array is an array's id, or a job's.
+	Pool, Group, User, Node, Array string
+	// Newest lists from the highest id down.
+	Newest bool
+	// Explain sets Why on waiting jobs, at most [MaxExplainPage] to a page.
+	Explain bool
+	// Limit is the size of a page, and After the Next of the one before.
+	Limit int
+	After string
+}
+
+// JobsPage returns one page of jobs, in order of id.
+func (c *Client) JobsPage(ctx context.Context, f JobFilter) (Page[Job], error) {
+	q := params("pool", f.Pool, "group", f.Group, "user", f.User, "node", f.Node, "array", f.Array,
+		"all", flag(f.All), "newest", flag(f.Newest), "explain", flag(f.Explain),
+		"limit", number(int64(f.Limit)), "after", f.After)
+	for _, state := range f.States {
+		q.Add("state", string(state))
+	}
+	return fetch[Page[Job]](ctx, c, get("/v1/jobs", q))
+}
+
+// Jobs goes through every page of jobs. It ends after an error.
+func (c *Client) Jobs(ctx context.Context, f JobFilter) iter.Seq2[Job, error] {
+	return pages(f.After, func(after string) (Page[Job], error) {
+		f.After = after
+		return c.JobsPage(ctx, f)
+	})
+}
+
+// Job returns one job. An array's own id names no job; see [JobFilter].
+func (c *Client) Job(ctx context.Context, id string) (Job, error) {
+	return fetch[Job](ctx, c, get(jobPath(id, ""), nil))
+}
+
+// WaitJob returns the job as soon as its state is another than from. It
+// outlasts a restart of the server that is within the client's patience.
+func (c *Client) WaitJob(ctx context.Context, id string, from JobState) (Job, error) {
+	for {
+		job, err := fetch[Job](ctx, c, get(jobPath(id, ""), params("while", string(from))))
+		if err != nil || job.State != from {
+			return job, err
+		}
+	}
+}
+
+// Why explains a job's state.
+func (c *Client) Why(ctx context.Context, id string) (Why, error) {
+	return fetch[Why](ctx, c, get(jobPath(id, "/why"), nil))
+}
+
+// Cancel ends a job, or every task of an array. A job that is over stays as it
+// is.
+func (c *Client) Cancel(ctx context.Context, id string) (Cancelled, error) {
+	return fetch[Cancelled](ctx, c, post(jobPath(id, "/cancel"), nil))
+}
+
+// Requeue stops a resumable job as an eviction would, and queues it in the pool
+// that it was submitted to. This brings a parked session back.
+func (c *Client) Requeue(ctx context.Context, id string) error {
+	return c.do(ctx, call{method: http.MethodPost, path: jobPath(id, "/requeue"), once: true}, nil)
+}
+
+// Pools lists the pools by name.
+func (c *Client) Pools(ctx context.Context) ([]Pool, error) {
+	return collect[Pool](ctx, c, "/v1/pools", params())
+}
+
+// Topology returns how a pool's nodes are wired.
+func (c *Client) Topology(ctx context.Context, pool string) (Topology, error) {
+	return fetch[Topology](ctx, c, get(poolPath(pool, "/topology"), nil))
+}
+
+// Budgets returns a pool's groups and their standings.
+func (c *Client) Budgets(ctx context.Context, pool string) (Budgets, error) {
+	return fetch[Budgets](ctx, c, get(poolPath(pool, "/budgets"), nil))
+}
+
+// ApplyBudgets replaces a pool's budgets.
+func (c *Client) ApplyBudgets(ctx context.Context, pool string, plan BudgetPlan) (BudgetDiff, error) {
+	return fetch[BudgetDiff](ctx, c, call{method: http.MethodPut, path: poolPath(pool, "/budgets"), body: plan})
+}
+
+// MoveGroup renames a group or gives it another parent.
+func (c *Client) MoveGroup(ctx context.Context, pool string, move GroupMove) error {
+	return c.do(ctx, call{method: http.MethodPost, path: poolPath(pool, "/moves"), body: move, once: true}, nil)
+}
+
+// Chart returns a pool's groups over the last span of time, a day by default,
+// at no more than a few hundred points.
+func (c *Client) Chart(ctx context.Context, pool string, span time.Duration) (Chart, error) {
+	return fetch[Chart](ctx, c, get(poolPath(pool, "/chart"), params("span", cmp.Or(span, 24*time.Hour).String())))
+}
+
+// Usage adds up the runs between two times. The defaults are every pool, and
+// the week up to now.
+func (c *Client) Usage(ctx context.Context, pool string, from, to time.Time) (Usage, error) {
+	return fetch[Usage](ctx, c, get("/v1/usage", params("pool", pool, "from", instant(from), "to", instant(to))))
+}
+
+// Nodes lists the nodes of one pool, or of all, by name.
+func (c *Client) Nodes(ctx context.Context, pool string) ([]Node, error) {
+	return collect[Node](ctx, c, "/v1/nodes", params("pool", pool))
+}
+
+// Node returns one node.
+func (c *Client) Node(ctx context.Context, name string) (Node, error) {
+	return fetch[Node](ctx, c, get(nodePath(name, ""), nil))
+}
+
+// Drain takes a node out of service until [Client.Undrain].
+func (c *Client) Drain(ctx context.Context, name string, d Drain) error {
+	return c.do(ctx, post(nodePath(name, "/drain"), d), nil)
+}
+
+// Undrain lifts a drain or a cordon, and lets automatic repair try again.
+func (c *Client) Undrain(ctx context.Context, name string) error {
+	return c.do(ctx, post(nodePath(name, "/undrain"), nil), nil)
+}
+
+// RemoveNode forgets an empty node, and revokes its certificate.
+func (c *Client) RemoveNode(ctx context.Context, name string) error {
+	return c.do(ctx, call{method: http.MethodDelete, path: nodePath(name, ""), once: true}, nil)
+}
+
+// CreateToken makes a token. This is the only time that its secret is told.
+func (c *Client) CreateToken(ctx context.Context, spec TokenSpec) (Token, error) {
+	return fetch[Token](ctx, c, call{method: http.MethodPost, path: "/v1/tokens", body: spec, once: true})
+}
+
+// Tokens lists every token for an administrator, and else the user's own.
+func (c *Client) Tokens(ctx context.Context) ([]Token, error) {
+	return collect[Token](ctx, c, "/v1/tokens", params())
+}
+
+// RevokeToken ends a token at once.
+func (c *Client) RevokeToken(ctx context.Context, id string) error {
+	return c.do(ctx, call{method: http.MethodDelete, path: "/v1/tokens/" + url.PathEscape(id), once: true}, nil)
+}
+
+// Audit goes through the audit log, newest first. It ends after an error.
+func (c *Client) Audit(ctx context.Context) iter.Seq2[AuditEntry, error] {
+	return pages("", func(after string) (Page[AuditEntry], error) {
+		return fetch[Page[AuditEntry]](ctx, c, get("/v1/audit", params("after", after)))
+	})
+}
+
+// Reload has the server read its configuration, budgets and topology again.
+func (c *Client) Reload(ctx context.Context) error {
+	return c.do(ctx, post("/v1/reload", nil), nil)
+}
+
+// Backup returns a stream of the whole stored state, for the caller to close.
+func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
+	resp, err := c.open(ctx, get("/v1/backup", nil))
+	if err != nil {
+		return nil, err
+	}
+	return resp.Body, nil
+}
+
+func get(path string, q url.Values) call { return call{method: http.MethodGet, path: path, query: q} }
+func post(path string, body any) call    { return call{method: http.MethodPost, path: path, body: body} }
+
+func jobPath(id, rest string) string    { return "/v1/jobs/" + url.PathEscape(id) + rest }
+func nodePath(name, rest string) string { return "/v1/nodes/" + url.PathEscape(name) + rest }
+
+// DefaultPool stands for the default pool in a path.
+const DefaultPool = "-"
+
+func poolPath(pool, rest string) string {
+	return "/v1/pools/" + url.PathEscape(cmp.Or(pool, DefaultPool)) + rest
+}
+
+// params takes names and values in turn, and leaves out empty values.
+func params(pairs ...string) url.Values {
+	q := url.Values{}
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			q.Set(pairs[i], pairs[i+1])
+		}
+	}
+	return q
+}
+
+func flag(on bool) string {
+	if !on {
+		return ""
+	}
+	return "true"
+}
+
+func number(n int64) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.FormatInt(n, 10)
+}
+
+func instant(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Format(time.RFC3339Nano)
+}
+
+func pages[T any](after string, next func(after string) (Page[T], error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for after := after; ; {
+			page, err := next(after)
+			if err != nil {
+				var none T
+				yield(none, err)
+				return
+			}
+			for _, item := range page.Items {
+				if !yield(item, nil) {
+					return
+				}
+			}
+			if after = page.Next; after == "" {
+				return
+			}
+		}
+	}
+}
+
+func collect[T any](ctx context.Context, c *Client, path string, q url.Values) ([]T, error) {
+	all := []T{}
+	for item, err := range pages("", func(after string) (Page[T], error) {
+		if after != "" {
+			q.Set("after", after)
+		}
+		return fetch[Page[T]](ctx, c, get(path, q))
+	}) {
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, item)
+	}
+	return all, nil
+}

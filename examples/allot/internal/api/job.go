@@ -1,0 +1,174 @@
+package api
+
+import "time"
+
+// JobSpec is what a user asks for. Only Command is required, and not even that
+// for a session.
+type JobSpec struct {
+	Name string `json:"name,omitzero"`
+	// Pool defaults to the server's default pool.
+	Pool string `json:"pool,omitzero"`
+	// Group pays. It may be left out if the user can charge only one.
+	Group string `json:"group,omitzero"`
+
+	Command []string          `json:"command,omitzero"`
+	Dir     string            `json:"dir,omitzero"`
+	Env     map[string]string `json:"env,omitzero"`
+
+	// Nodes is the size of the gang, 1 by default. The command runs once on each.
+	Nodes int `json:"nodes,omitzero"`
+	// GPUs, CPUs (cores), Memory (bytes) and Resources are per node. A job that
+	// names no CPUs and no GPUs gets one core.
+	GPUs      int              `json:"gpus,omitzero"`
+	CPUs      float64          `json:"cpus,omitzero"`
+	Memory    int64            `json:"memory,omitzero"`
+	Resources map[string]int64 `json:"resources,omitzero"`
+	// Exclusive takes whole nodes.
+	Exclusive bool `json:"exclusive,omitzero"`
+	// Selector holds labels that the nodes must have.
+	Selector map[string]string `json:"selector,omitzero"`
+	Avoid    []string          `json:"avoid,omitzero"`
+	// Tier is the domain that the gang must fit in, and PreferTier one that it
+	// should: "tier-0" (a leaf), "tier-1" and so on, or "accelerator".
+	Tier       string `json:"tier,omitzero"`
+	PreferTier string `json:"prefer_tier,omitzero"`
+	// Segment applies Tier to each so many nodes instead of to the whole gang.
+	Segment int `json:"segment,omitzero"`
+
+	// MinRuntime is how long each run is protected. Zero is unbudgeted.
+	MinRuntime Duration `json:"min_runtime,omitzero"`
+	// TimeLimit stops a run that has lasted so long. Zero is no limit.
+	TimeLimit Duration `json:"time_limit,omitzero"`
+	Resumable bool     `json:"resumable,omitzero"`
+	// Grace is the time between SIGTERM and SIGKILL, 30 seconds by default.
+	Grace *Duration `json:"grace,omitzero"`
+
+	// Array makes one job for each of these indexes. Their ids are the array's,
+	// an underscore and the index. It is left out of a [Job].
+	Array []int `json:"array,omitzero"`
+	// Session makes the job a terminal. It has one node, and is resumable.
+	Session *SessionSpec `json:"session,omitzero"`
+}
+
+// SessionSpec says how a session outlives an eviction.
+type SessionSpec struct {
+	// Save and Restore are shell commands. Save runs before an eviction, and
+	// Restore before each later attempt.
+	Save    string `json:"save,omitzero"`
+	Restore string `json:"restore,omitzero"`
+	// ParkPool, if set, is where the session goes on after an eviction, with no
+	// GPUs. [Client.Requeue] brings it back.
+	ParkPool string `json:"park_pool,omitzero"`
+}
+
+// Submitted answers a submission.
+type Submitted struct {
+	// ID is the job's or the array's. It is empty after a dry run.
+	ID   string `json:"id,omitzero"`
+	Jobs int    `json:"jobs"`
+}
+
+// Cancelled answers a cancellation.
+type Cancelled struct {
+	// Jobs is how many had not ended yet.
+	Jobs int `json:"jobs"`
+}
+
+// JobState is where a job is in its life.
+type JobState string
+
+// The first three are active, and the others final.
+const (
+	JobWaiting   JobState = "waiting"
+	JobRunning   JobState = "running"
+	JobStopping  JobState = "stopping"
+	JobSucceeded JobState = "succeeded"
+	// JobFailed exited with another code than zero, ran out of time, could not
+	// be launched, or lost its node and was not resumable.
+	JobFailed    JobState = "failed"
+	JobCancelled JobState = "cancelled"
+	// JobEvicted had to make room, and was not resumable.
+	JobEvicted JobState = "evicted"
+)
+
+// Final reports whether a job in this state is over.
+func (s JobState) Final() bool { return s != JobWaiting && s != JobRunning && s != JobStopping }
+
+// Job is a submitted job, or one task of an array.
+type Job struct {
+	ID    string   `json:"id"`
+	Name  string   `json:"name,omitzero"`
+	User  string   `json:"user"`
+	Group string   `json:"group"`
+	State JobState `json:"state"`
+	// Pool is where it is now, which for a parked session is not Spec.Pool.
+	Pool string `json:"pool"`
+	// GPUs is how many it needs there in all.
+	GPUs int `json:"gpus"`
+	// Spec has its defaults filled in. Only its owner and administrators see
+	// Env.
+	Spec JobSpec `json:"spec"`
+
+	Submitted time.Time `json:"submitted"`
+	// Started is the start of the last attempt, unless the job waits.
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+	// ExitCode is set once the job is final, if a process of it has exited. It
+	// is 128 plus the number of a fatal signal.
+	ExitCode *int `json:"exit_code,omitzero"`
+	// Message says why it is stopping, or how it ended.
+	Message string `json:"message,omitzero"`
+	// Attempts holds the last hundred runs, oldest first.
+	Attempts []Attempt `json:"attempts,omitzero"`
+	// Why is set on a waiting job if the listing was asked to explain.
+	Why *Why `json:"why,omitzero"`
+}
+
+// Attempt is one run of a job.
+type Attempt struct {
+	Number         int       `json:"number"`
+	Pool           string    `json:"pool"`
+	Ranks          []Rank    `json:"ranks"`
+	Started        time.Time `json:"started"`
+	ProtectedUntil time.Time `json:"protected_until,omitzero"`
+	Checkpoint     time.Time `json:"checkpoint,omitzero"`
+	// Evicted is when it was told to stop, Cause why, and For the job that got
+	// the room.
+	Evicted time.Time `json:"evicted,omitzero"`
+	Cause   string    `json:"cause,omitzero"`
+	For     string    `json:"for,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+	// Outcome is "finished", "interrupted" or "launch-failed".
+	Outcome  string `json:"outcome,omitzero"`
+	ExitCode *int   `json:"exit_code,omitzero"`
+	Message  string `json:"message,omitzero"`
+}
+
+// Rank is one node of a gang.
+type Rank struct {
+	Node string `json:"node"`
+	GPUs []int  `json:"gpus,omitzero"`
+}
+
+// Why explains a job's state.
+type Why struct {
+	// Code is a stable name for the reason that it waits, or else its state.
+	Code string `json:"code"`
+	// Text is one plain sentence.
+	Text string `json:"text"`
+	// JobsAhead counts the jobs that go first, and Ahead names a few.
+	JobsAhead int      `json:"jobs_ahead,omitzero"`
+	Ahead     []string `json:"ahead,omitzero"`
+	// Start is when it should start, if that is known. It is an estimate unless
+	// Promise is set.
+	Start   time.Time `json:"start,omitzero"`
+	Promise bool      `json:"promise,omitzero"`
+}
+
+// TerminalInput is what a session's user typed, a new size for the window, or
+// both.
+type TerminalInput struct {
+	Data []byte `json:"data,omitzero"`
+	Rows int    `json:"rows,omitzero"`
+	Cols int    `json:"cols,omitzero"`
+}

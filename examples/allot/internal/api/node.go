@@ -1,0 +1,72 @@
+package api
+
+import "time"
+
+// NodeState says whether a node takes work, and if not, what comes next.
+type NodeState string
+
+// Only a healthy node takes new work.
+const (
+	NodeHealthy NodeState = "healthy"
+	// NodeCordoned keeps its runs.
+	NodeCordoned NodeState = "cordoned"
+	// NodeDraining loses each run as its protection ends.
+	NodeDraining NodeState = "draining"
+	// NodeDrained is empty, and waits for an operator.
+	NodeDrained NodeState = "drained"
+	// NodeRepairing is empty, and returns once its checks pass.
+	NodeRepairing NodeState = "repairing"
+	// NodeSilent has not been heard from lately. Its runs are left alone.
+	NodeSilent NodeState = "silent"
+	// NodeDown was silent for too long, and its runs were given up.
+	NodeDown NodeState = "down"
+)
+
+// Node is a machine that has joined.
+type Node struct {
+	Name  string    `json:"name"`
+	Pool  string    `json:"pool"`
+	State NodeState `json:"state"`
+	// Note says why it is not healthy.
+	Note  string    `json:"note,omitzero"`
+	Since time.Time `json:"since,omitzero"`
+	// Fault is what its checks report, even if that has not made it drain.
+	Fault string `json:"fault,omitzero"`
+	// NeedsOperator is set when automatic repair has given up on it.
+	NeedsOperator bool `json:"needs_operator,omitzero"`
+	// Repairs counts those of the last day.
+	Repairs  int       `json:"repairs,omitzero"`
+	LastSeen time.Time `json:"last_seen,omitzero"`
+
+	Address string            `json:"address,omitzero"`
+	GPUs    int               `json:"gpus"`
+	BadGPUs []int             `json:"bad_gpus,omitzero"`
+	CPUs    float64           `json:"cpus"`
+	Memory  int64             `json:"memory"`
+	Labels  map[string]string `json:"labels,omitzero"`
+	// Pretend is set if its GPUs are not real.
+	Pretend bool `json:"pretend,omitzero"`
+	// Path names its domains from the leaf outward.
+	Path        []string `json:"path,omitzero"`
+	Accelerator string   `json:"accelerator,omitzero"`
+
+	Runs        []NodeRun `json:"runs,omitzero"`
+	ReservedFor string    `json:"reserved_for,omitzero"`
+}
+
+// NodeRun is a job's part of a node.
+type NodeRun struct {
+	Job        string `json:"job"`
+	User       string `json:"user"`
+	Group      string `json:"group"`
+	GPUs       []int  `json:"gpus,omitzero"`
+	Unbudgeted bool   `json:"unbudgeted,omitzero"`
+	Protected  bool   `json:"protected,omitzero"`
+}
+
+// Drain takes a node out of service until it is undrained.
+type Drain struct {
+	Reason string `json:"reason,omitzero"`
+	// Cordon only stops new work, and evicts nothing.
+	Cordon bool `json:"cordon,omitzero"`
+}

@@ -1,0 +1,137 @@
+package api
+
+import (
+	"time"
+
+	"github.com/allot-sched/allot/topology"
+)
+
+// Pool is a set of nodes with its own budgets and queue. Its sizes, and those
+// of its groups, are in GPUs, in cores if Resource is "cpu", or else in units
+// of Resource.
+type Pool struct {
+	Name     string   `json:"name"`
+	Default  bool     `json:"default,omitzero"`
+	Resource string   `json:"resource"`
+	Window   Duration `json:"window"`
+	Nodes    int      `json:"nodes"`
+	// Capacity counts healthy nodes only.
+	Capacity float64 `json:"capacity"`
+	Used     float64 `json:"used"`
+	Running  int     `json:"running_jobs"`
+	Waiting  int     `json:"waiting_jobs"`
+}
+
+// Topology is how a pool's nodes are wired.
+type Topology struct {
+	// Nodes are in tree order. Some may never have joined.
+	Nodes []topology.Node `json:"nodes"`
+}
+
+// Budget is one group's claim on a pool.
+type Budget struct {
+	// Group is a path, such as "vision/video".
+	Group string `json:"group"`
+	// Share is a weight among the group's siblings.
+	Share   float64       `json:"share"`
+	Changes []ShareChange `json:"changes,omitzero"`
+	// Cap limits what the group holds at once. Zero is no limit.
+	Cap float64 `json:"cap,omitzero"`
+}
+
+// ShareChange gives a group a new share from a time on.
+type ShareChange struct {
+	At    time.Time `json:"at"`
+	Share float64   `json:"share"`
+}
+
+// Group is a budget and how the group stands against it.
+type Group struct {
+	Budget
+	Leaf bool `json:"leaf"`
+	// Fraction is its part of the whole pool, from 0 to 1.
+	Fraction float64 `json:"fraction"`
+	// The hours are GPU-hours (or the like) within the window. Owed is entitled
+	// less used, and is negative for a group that is over its budget.
+	EntitledHours float64 `json:"entitled_hours"`
+	UsedHours     float64 `json:"used_hours"`
+	OwedHours     float64 `json:"owed_hours"`
+	// Running and Waiting are budgeted; Unbudgeted is running.
+	Running    float64 `json:"running"`
+	Waiting    float64 `json:"waiting"`
+	Unbudgeted float64 `json:"unbudgeted"`
+	Starved    bool    `json:"starved,omitzero"`
+}
+
+// Budgets is a pool's tree of groups, each parent before its children.
+type Budgets struct {
+	Pool     string   `json:"pool"`
+	Resource string   `json:"resource"`
+	Window   Duration `json:"window"`
+	Groups   []Group  `json:"groups"`
+}
+
+// BudgetPlan replaces a pool's budgets. A manager's plan may differ from the
+// present one only below the groups that they manage.
+type BudgetPlan struct {
+	Budgets []Budget `json:"budgets"`
+	// Under, if set, limits the plan to the groups below this one. Budgets for
+	// other groups are ignored, and may be left out.
+	Under  string `json:"under,omitzero"`
+	DryRun bool   `json:"dry_run,omitzero"`
+}
+
+// BudgetDiff is what a plan changed, or would change.
+type BudgetDiff struct {
+	Changes []BudgetChange `json:"changes"`
+}
+
+// BudgetChange has no Before for a new group, and no After for a removed one.
+type BudgetChange struct {
+	Group  string  `json:"group"`
+	Before *Budget `json:"before,omitzero"`
+	After  *Budget `json:"after,omitzero"`
+}
+
+// GroupMove renames a group or gives it another parent. It keeps its history.
+type GroupMove struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// Chart is a pool's groups over time. Every slice of numbers is as long as
+// Times.
+type Chart struct {
+	Times    []time.Time `json:"times"`
+	Capacity []float64   `json:"capacity"`
+	Series   []Series    `json:"series"`
+}
+
+// Series is one group's line in a [Chart]. The fields are those of [Group].
+type Series struct {
+	Group         string    `json:"group"`
+	Running       []float64 `json:"running"`
+	Unbudgeted    []float64 `json:"unbudgeted"`
+	Waiting       []float64 `json:"waiting"`
+	UsedHours     []float64 `json:"used_hours"`
+	EntitledHours []float64 `json:"entitled_hours"`
+}
+
+// Usage is who used what between two times, running jobs included.
+type Usage struct {
+	From time.Time  `json:"from"`
+	To   time.Time  `json:"to"`
+	Rows []UsageRow `json:"rows"`
+}
+
+// UsageRow is one user's use of one group's budget.
+type UsageRow struct {
+	Pool            string  `json:"pool"`
+	Resource        string  `json:"resource"`
+	Group           string  `json:"group"`
+	User            string  `json:"user"`
+	BudgetedHours   float64 `json:"budgeted_hours"`
+	UnbudgetedHours float64 `json:"unbudgeted_hours"`
+	Jobs            int     `json:"jobs"`
+	Evictions       int     `json:"evictions"`
+}

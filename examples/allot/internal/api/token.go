@@ -1,0 +1,59 @@
+package api
+
+import "time"
+
+// Role is what a token may do.
+type Role string
+
+// Every role but [RoleNode] may read jobs, budgets, nodes and metrics.
+const (
+	// RoleViewer may do nothing more.
+	RoleViewer Role = "viewer"
+	// RoleUser submits to its groups, and cancels and reads the logs of its own
+	// jobs.
+	RoleUser Role = "user"
+	// RoleManager also edits the budgets below its groups, and cancels and reads
+	// the logs of their jobs.
+	RoleManager Role = "manager"
+	RoleAdmin   Role = "admin"
+	// RoleNode lets an agent join, and nothing else.
+	RoleNode Role = "node"
+)
+
+// TokenSpec describes a token to make.
+type TokenSpec struct {
+	// User is the account that the token's jobs run as. For [RoleNode] it is the
+	// one node that may join, or empty for any node that has not joined yet.
+	User string `json:"user,omitzero"`
+	// Role is [RoleUser] by default.
+	Role Role `json:"role,omitzero"`
+	// Groups each stand for their whole subtree, in every pool.
+	Groups []string `json:"groups,omitzero"`
+	// TTL is how long it lasts. Zero is until it is revoked.
+	TTL  Duration `json:"ttl,omitzero"`
+	Note string   `json:"note,omitzero"`
+}
+
+// Token describes a token.
+type Token struct {
+	ID      string    `json:"id"`
+	User    string    `json:"user,omitzero"`
+	Role    Role      `json:"role"`
+	Groups  []string  `json:"groups,omitzero"`
+	Note    string    `json:"note,omitzero"`
+	Created time.Time `json:"created"`
+	Expires time.Time `json:"expires,omitzero"`
+	// Secret is given once, when the token is made. The server keeps its hash.
+	Secret string `json:"secret,omitzero"`
+}
+
+// AuditEntry is one change to budgets, nodes, pools or tokens.
+type AuditEntry struct {
+	ID   string    `json:"id"`
+	Time time.Time `json:"time"`
+	// Actor is a user, or "allot" for what the server did by itself.
+	Actor  string `json:"actor"`
+	Action string `json:"action"`
+	Object string `json:"object"`
+	Detail string `json:"detail,omitzero"`
+}
