@@ -1,0 +1,87 @@
+package nodeapi
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/allot-sched/allot/transport"
+)
+
+// The names in certificates. No node's can be mistaken for the server's.
+const (
+	serverName = "server"
+	nodePrefix = "node/"
+)
+
+var nodeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,239}$`)
+
+// CheckName reports whether a node may have this name.
+func CheckName(node string) error {
+	if !nodeName.MatchString(node) {
+		return fmt.Errorf("node name %.80q: want up to 240 letters, digits, dots, dashes and underscores", node)
+	}
+	return nil
+}
+
+// Authority is a cluster's certificate authority. Every replica of the server
+// needs the same one.
+type Authority struct{ ca *transport.CA }
+
+// NewAuthority makes the authority of a new cluster.
+func NewAuthority() (*Authority, error) {
+	ca, err := transport.NewCA()
+	if err != nil {
+		return nil, fmt.Errorf("cluster authority: %w", err)
+	}
+	return &Authority{ca}, nil
+}
+
+// ParseAuthority reads what [Authority.Marshal] wrote.
+func ParseAuthority(data []byte) (*Authority, error) {
+	cert, rest := pem.Decode(data)
+	if cert == nil {
+		return nil, errors.New("cluster authority: not PEM")
+	}
+	ca, err := transport.ParseCA(pem.EncodeToMemory(cert), rest)
+	if err != nil {
+		return nil, fmt.Errorf("cluster authority: %w", err)
+	}
+	return &Authority{ca}, nil
+}
+
+// Marshal returns the certificate and its private key as PEM.
+func (a *Authority) Marshal() []byte {
+	return fmt.Appendf(nil, "%s%s", a.ca.CertPEM(), a.ca.KeyPEM())
+}
+
+func (a *Authority) der() []byte {
+	block, _ := pem.Decode(a.ca.CertPEM())
+	return block.Bytes
+}
+
+const tokenPrefix = "allot-join-"
+
+// JoinToken returns what an operator gives to an agent: the secret, which the
+// server chooses and later gets back in [Handler.Join], pinned to this cluster.
+func (a *Authority) JoinToken(secret string) string {
+	return tokenPrefix + hash(a.der()) + "-" + secret
+}
+
+func parseToken(token string) (pin, secret string, err error) {
+	rest, ok := strings.CutPrefix(strings.Trim(token, "\ufeff \t\r\n"), tokenPrefix)
+	pin, secret, _ = strings.Cut(rest, "-")
+	if !ok || len(pin) != 2*sha256.Size || secret == "" {
+		return "", "", errors.New("not a join token: want " + tokenPrefix + "HASH-SECRET")
+	}
+	return pin, secret, nil
+}
+
+func hash(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}

@@ -1,0 +1,189 @@
+package nodeapi
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/allot-sched/allot/transport"
+)
+
+// Joining uses HTTPS because the transport admits only those who already have a
+// certificate.
+const (
+	joinPath       = "/join"
+	joinTimeout    = 15 * time.Second
+	maxJoinMessage = 16 << 10
+)
+
+type joinRequest struct {
+	Secret    string `json:"secret"`
+	Node      string `json:"node"`
+	PublicKey []byte `json:"public_key"` // PKIX
+}
+
+// Credentials are what a node gets by joining, as PEM.
+type Credentials struct {
+	Certificate []byte `json:"certificate"`
+	Authority   []byte `json:"authority"`
+	// Key never leaves the node.
+	Key []byte `json:"-"`
+}
+
+// Node returns the name in the certificate.
+func (c Credentials) Node() (string, error) {
+	identity, err := c.identity()
+	if err != nil {
+		return "", err
+	}
+	return strings.TrimPrefix(identity.Name(), nodePrefix), nil
+}
+
+func (c Credentials) identity() (*transport.Identity, error) {
+	return transport.ParseIdentity(c.Certificate, c.Key, c.Authority)
+}
+
+// NewKey returns a private key for [Join], as PEM. Store it first: the server
+// binds the node's name to it even if the reply is lost.
+func NewKey() ([]byte, error) {
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
+}
+
+func publicKey(keyPEM []byte) ([]byte, error) {
+	if block, _ := pem.Decode(keyPEM); block != nil {
+		key, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
+		if key, ok := key.(ed25519.PrivateKey); ok {
+			return x509.MarshalPKIXPublicKey(key.Public())
+		}
+	}
+	return nil, errors.New("the node's key is not an Ed25519 key in PEM")
+}
+
+// Join trades a token for a certificate, asking each server once until one
+// grants it. If the error is [ErrRefused] or [ErrVersion], trying again is useless.
+func Join(ctx context.Context, servers []string, token, node string, key []byte) (Credentials, error) {
+	pin, secret, err := parseToken(token)
+	if err != nil {
+		return Credentials{}, fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+	public, err := publicKey(key)
+	if err != nil {
+		return Credentials{}, fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+	request, err := encodeRequest(methodJoin, joinRequest{secret, node, public})
+	if err != nil {
+		return Credentials{}, err
+	}
+	client := &http.Client{Timeout: joinTimeout, Transport: &http.Transport{
+		DisableKeepAlives: true,
+		TLSClientConfig: &tls.Config{
+			MinVersion:         tls.VersionTLS13,
+			InsecureSkipVerify: true, // The pin takes the place of roots and host names.
+			VerifyConnection:   func(s tls.ConnectionState) error { return checkPin(s.PeerCertificates, pin) },
+		},
+	}}
+	var errs []error
+	for _, server := range servers {
+		credentials, err := postJoin(ctx, client, server, request)
+		if err == nil {
+			credentials.Key = key
+			return credentials, nil
+		}
+		errs = append(errs, fmt.Errorf("join %s: %w", server, err))
+	}
+	return Credentials{}, cmp.Or(errors.Join(errs...), errNoServers)
+}
+
+func checkPin(chain []*x509.Certificate, pin string) error {
+	if len(chain) != 2 || hash(chain[1].Raw) != pin || chain[0].CheckSignatureFrom(chain[1]) != nil {
+		return fmt.Errorf("%w: the token is for another cluster", ErrRefused)
+	}
+	if name := chain[0].Subject.CommonName; name != serverName {
+		return fmt.Errorf("%w: %q is not a server", ErrRefused, name)
+	}
+	return nil
+}
+
+func postJoin(ctx context.Context, client *http.Client, server string, request []byte) (Credentials, error) {
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+server+joinPath, bytes.NewReader(request))
+	if err != nil {
+		return Credentials{}, err
+	}
+	response, err := client.Do(post)
+	if err != nil {
+		if wrapped, ok := errors.AsType[*url.Error](err); ok {
+			err = wrapped.Err
+		}
+		return Credentials{}, err
+	}
+	defer response.Body.Close()
+	reply, err := io.ReadAll(io.LimitReader(response.Body, maxJoinMessage))
+	if err != nil {
+		return Credentials{}, err
+	}
+	return decodeReply[Credentials](reply)
+}
+
+func joinServer(authority *Authority, identity *transport.Identity, handler Handler, logger hclog.Logger) (*http.Server, error) {
+	cert, key, _ := identity.PEM()
+	pair, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		return nil, err
+	}
+	pair.Certificate = [][]byte{pair.Certificate[0], authority.der()}
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST "+joinPath, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/octet-stream")
+		_, _ = w.Write(answerJoin(r.Context(), authority, handler, http.MaxBytesReader(w, r.Body, maxJoinMessage)))
+	})
+	return &http.Server{
+		Handler:     mux,
+		TLSConfig:   &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{pair}},
+		ReadTimeout: joinTimeout, WriteTimeout: joinTimeout, IdleTimeout: joinTimeout,
+		ErrorLog: logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
+	}, nil
+}
+
+func answerJoin(ctx context.Context, authority *Authority, handler Handler, from io.Reader) []byte {
+	request, err := io.ReadAll(from)
+	if err != nil {
+		return encodeError(err)
+	}
+	m, body, err := decodeRequest(request)
+	if err != nil {
+		return encodeError(err)
+	}
+	if m != methodJoin {
+		return unknownMethod(m)
+	}
+	return serve(body, func(join joinRequest) (Credentials, error) {
+		public, err := x509.ParsePKIXPublicKey(join.PublicKey)
+		if err = cmp.Or(err, CheckName(join.Node)); err != nil {
+			return Credentials{}, fmt.Errorf("%w: %w", ErrRefused, err)
+		}
+		if err := handler.Join(ctx, join.Secret, join.Node, hash(join.PublicKey)); err != nil {
+			return Credentials{}, err
+		}
+		cert, err := authority.ca.Issue(nodePrefix+join.Node, public, 0)
+		return Credentials{Certificate: cert, Authority: authority.ca.CertPEM()}, err
+	})
+}
