@@ -46,5 +46,8 @@ type Instances struct {
 
 // builtinProviders returns the providers that need no vendor's SDK.
 func builtinProviders() []Provider {
-	return []Provider{}
+	return []Provider{
+		nvmlProvider,
+		nvidiaSMIProvider,
+	}
 }

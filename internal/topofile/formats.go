@@ -40,6 +40,8 @@ type Content struct {
 func Formats() []Format {
 	return []Format{
 		slurmConf,
+		ncclXML,
+		nvidiaSMI,
 	}
 }
 

@@ -1,0 +1,125 @@
+// Package gpu holds the rules that NVML, nvidia-smi and NCCL's files share, so
+// that all three describe one machine alike.
+package gpu
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/allot-sched/allot/topology"
+)
+
+// MaxDevices bounds the GPUs, and the NICs, of one node. Distances are kept for
+// every pair.
+const MaxDevices = 256
+
+// Fabric is a GPU's registration with its NVLink fabric.
+type Fabric struct {
+	Ready   bool // The state is Completed and the status Success.
+	Cluster string
+	Clique  string
+}
+
+// Domain names the GPU's multi-node NVLink domain, or is empty. A machine whose
+// switches end at its own chassis registers with an all-zero cluster UUID, and
+// clique ids recur across racks, so only the two together name a domain.
+func (f Fabric) Domain() string {
+	_, err := strconv.ParseUint(f.Clique, 10, 32)
+	if !f.Ready || err != nil || strings.Trim(f.Cluster, "0-") == "" || strings.Contains(f.Cluster, "N/A") {
+		return ""
+	}
+	return strings.ToLower(f.Cluster) + "." + f.Clique
+}
+
+// NodeDomain returns the domain that all the GPUs are in. When they disagree
+// the node is in none, since a gang placed there could not use all its GPUs.
+func NodeDomain(fabrics []Fabric) (string, []topology.Finding) {
+	if len(fabrics) == 0 {
+		return "", nil
+	}
+	first := fabrics[0].Domain()
+	for i, f := range fabrics {
+		if other := f.Domain(); other != first {
+			return "", []topology.Finding{{Code: topology.Conflict,
+				Message: fmt.Sprintf("GPU 0 is in NVLink domain %q, but GPU %d in %q", first, i, other)}}
+		}
+	}
+	return first, nil
+}
+
+// MissingLinks reports each GPU with fewer active NVLinks than the best of its
+// model.
+func MissingLinks(gpus []topology.GPU, active []int) (findings []topology.Finding) {
+	best := map[string]int{}
+	for i, g := range gpus {
+		best[g.Model] = max(best[g.Model], active[i])
+	}
+	for i, g := range gpus {
+		if active[i] < best[g.Model] {
+			findings = append(findings, topology.Finding{Code: topology.MissingLink,
+				Message: fmt.Sprintf("GPU %d has %d active NVLinks where its peers have %d", i, active[i], best[g.Model])})
+		}
+	}
+	return findings
+}
+
+// Links is where one GPU's active NVLinks end.
+type Links struct {
+	Direct   []string // The bus id at the far end of each link to a GPU.
+	Switched int      // Links to NVSwitches.
+}
+
+// Joining counts the NVLinks between a GPU and the one at otherBus.
+func (l Links) Joining(other Links, otherBus string) int {
+	n := min(l.Switched, other.Switched)
+	for _, bus := range l.Direct {
+		if bus == otherBus {
+			n++
+		}
+	}
+	return n
+}
+
+// BusID writes a PCI address as Linux does. NVIDIA's tools use capitals and a
+// domain of eight digits.
+func BusID(address string) string {
+	address = strings.ToLower(strings.TrimSpace(address))
+	if strings.IndexByte(address, ':') == 8 {
+		return strings.TrimPrefix(address, "0000")
+	}
+	return address
+}
+
+// CPUList writes the set bits of a mask, lowest word first, as "0-3,8".
+func CPUList(words []uint32) string {
+	set := func(bit int) bool { return bit/32 < len(words) && words[bit/32]>>(bit%32)&1 == 1 }
+	var ranges []string
+	for bit := 0; bit < 32*len(words); bit++ {
+		if !set(bit) {
+			continue
+		}
+		first := bit
+		for set(bit + 1) {
+			bit++
+		}
+		if first == bit {
+			ranges = append(ranges, strconv.Itoa(bit))
+		} else {
+			ranges = append(ranges, fmt.Sprintf("%d-%d", first, bit))
+		}
+	}
+	return strings.Join(ranges, ",")
+}
+
+// Tree makes the tree of one node, and puts its name on the findings.
+func Tree(name string, node topology.Node, findings []topology.Finding) (*topology.Tree, error) {
+	node.Name = name
+	findings = slices.Clone(findings)
+	for i := range findings {
+		findings[i].Node = name
+		findings[i].Message = name + ": " + findings[i].Message
+	}
+	return topology.Build([]topology.Node{node}, findings...)
+}

@@ -1,0 +1,88 @@
+package nvidiasmi
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/allot-sched/allot/topology"
+	"github.com/allot-sched/allot/topology/internal/gpu"
+	"github.com/allot-sched/allot/topology/internal/sysfs"
+)
+
+// Config says how to run nvidia-smi on this machine, and is a
+// [topology.Provider]. The zero value suits a machine with the driver installed.
+type Config struct {
+	Name    string // The node's name; the host name by default.
+	Command string // The program; nvidia-smi on the PATH by default.
+	Sysfs   string // Where sysfs is mounted; /sys by default.
+}
+
+// A sick GPU can make nvidia-smi hang.
+const runLimit = 2 * time.Minute
+
+// Discover returns a tree of this one node, on which each fault is a
+// [topology.Unhealthy] finding. The error wraps [exec.ErrNotFound] when
+// nvidia-smi is not on the PATH.
+func (c Config) Discover(ctx context.Context) (*topology.Tree, error) {
+	if c.Name == "" {
+		var err error
+		if c.Name, err = os.Hostname(); err != nil {
+			return nil, fmt.Errorf("name this node: %w", err)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, runLimit)
+	defer cancel()
+	text, err := c.run(ctx, "-q")
+	if err != nil {
+		return nil, err
+	}
+	var failed []topology.Finding
+	for _, args := range [][]string{{"topo", "-m"}, {"nvlink", "--status"}} {
+		more, err := c.run(ctx, args...)
+		if err != nil && ctx.Err() != nil {
+			return nil, err
+		} else if err != nil {
+			failed = append(failed, topology.Finding{Code: topology.Incomplete, Message: err.Error()})
+		}
+		text = append(append(text, '\n'), more...)
+	}
+	node, findings, err := Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("output of nvidia-smi: %w", err)
+	}
+	for i := range findings {
+		findings[i].Line = 0 // Of a text that nobody else has seen.
+	}
+	sysfs.Fill(c.Sysfs, node.Inside)
+	return gpu.Tree(c.Name, node, append(findings, failed...))
+}
+
+// run does not wait for a process that is stuck in the driver and cannot die.
+func (c Config) run(ctx context.Context, args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, cmp.Or(c.Command, "nvidia-smi"), args...)
+	cmd.WaitDelay = time.Second
+	var out bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &out, &out
+	done := make(chan error, 1)
+	go func() { done <- cmd.Run() }()
+	name := "nvidia-smi " + strings.Join(args, " ")
+	select {
+	case <-ctx.Done():
+		return nil, fmt.Errorf("%s: %w", name, ctx.Err())
+	case err := <-done:
+		said := bytes.TrimSpace(out.Bytes())
+		switch {
+		case err == nil:
+			return out.Bytes(), nil
+		case len(said) == 0:
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		return nil, fmt.Errorf("%s: %w: %q", name, err, said[max(0, len(said)-300):])
+	}
+}

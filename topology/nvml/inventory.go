@@ -1,0 +1,163 @@
+//go:build linux && cgo
+
+package nvml
+
+import (
+	"fmt"
+	"math/bits"
+	"slices"
+	"strconv"
+
+	gonvml "github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/allot-sched/allot/topology"
+	"github.com/allot-sched/allot/topology/internal/gpu"
+)
+
+func (d cgoDriver) inventory() (topology.Node, []topology.Finding, error) {
+	devices, err := d.devices()
+	if err != nil {
+		return topology.Node{}, nil, err
+	}
+	gpus := make([]topology.GPU, len(devices))
+	fabrics := make([]gpu.Fabric, len(devices))
+	for i, dev := range devices {
+		gpus[i].NUMA = -1
+		if dev.lost == nil {
+			gpus[i], fabrics[i] = d.identify(dev), d.fabric(dev).membership()
+		}
+	}
+	links, active := make([]gpu.Links, len(devices)), make([]int, len(devices))
+	for i, dev := range devices {
+		if dev.lost == nil {
+			links[i], active[i] = d.links(dev, gpus)
+		}
+	}
+	for i, dev := range devices {
+		gpus[i].Peers = make([]topology.Peer, len(devices))
+		for j, other := range devices {
+			switch peer := &gpus[i].Peers[j]; {
+			case i == j:
+				peer.PCIe = topology.DistanceSelf
+			case dev.lost == nil && other.lost == nil:
+				peer.PCIe = d.distance(dev, other)
+				if n := links[i].Joining(links[j], gpus[j].BusID); n > 0 && d.mayUseNVLink(dev, other) {
+					peer.NVLinks = n
+				}
+			}
+		}
+	}
+	domain, findings := gpu.NodeDomain(fabrics)
+	node := topology.Node{Accelerator: domain, Inside: &topology.Inside{GPUs: gpus}}
+	return node, append(findings, gpu.MissingLinks(gpus, active)...), nil
+}
+
+func (d cgoDriver) identify(dev device) topology.GPU {
+	g := topology.GPU{NUMA: -1}
+	g.UUID, _ = dev.GetUUID()
+	g.Model, _ = dev.GetName()
+	if pci, ret := dev.GetPciInfo(); ret == gonvml.SUCCESS {
+		g.BusID = busID(pci)
+	}
+	if memory, ret := dev.GetMemoryInfo(); ret == gonvml.SUCCESS {
+		g.MemoryMiB = int(memory.Total >> 20)
+	}
+	// Not GetNumaNodeId, which is the node of the GPU's own memory.
+	if d.has("nvmlDeviceGetMemoryAffinity") {
+		nodes, ret := dev.GetMemoryAffinity(128, gonvml.AFFINITY_SCOPE_NODE)
+		if word := slices.IndexFunc(nodes, func(w uint) bool { return w != 0 }); ret == gonvml.SUCCESS && word >= 0 {
+			g.NUMA = word*bits.UintSize + bits.TrailingZeros(nodes[word])
+		}
+	}
+	return g
+}
+
+func busID(pci gonvml.PciInfo) string {
+	return fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
+}
+
+// links returns where a GPU's NVLinks end, and how many are active.
+func (d cgoDriver) links(dev device, gpus []topology.GPU) (links gpu.Links, active int) {
+	if !d.has("nvmlDeviceGetNvLinkState") {
+		return links, 0
+	}
+	knowsBus, knowsType := d.has("nvmlDeviceGetNvLinkRemotePciInfo_v2"), d.has("nvmlDeviceGetNvLinkRemoteDeviceType")
+	for link := range gonvml.NVLINK_MAX_LINKS {
+		if state, ret := dev.GetNvLinkState(link); ret != gonvml.SUCCESS || state != gonvml.FEATURE_ENABLED {
+			continue
+		}
+		active++
+		if knowsBus {
+			pci, ret := dev.GetNvLinkRemotePciInfo(link)
+			if bus := busID(pci); ret == gonvml.SUCCESS && slices.ContainsFunc(gpus, func(g topology.GPU) bool { return g.BusID == bus }) {
+				links.Direct = append(links.Direct, bus)
+				continue
+			}
+		}
+		if knowsType {
+			if kind, ret := dev.GetNvLinkRemoteDeviceType(link); ret == gonvml.SUCCESS && kind != gonvml.NVLINK_DEVICE_TYPE_SWITCH {
+				continue // A CPU, or a GPU that this process may not see.
+			}
+		}
+		links.Switched++
+	}
+	return links, active
+}
+
+// mayUseNVLink is false when the switches keep two GPUs in different partitions.
+func (d cgoDriver) mayUseNVLink(a, b device) bool {
+	if !d.has("nvmlDeviceGetP2PStatus") {
+		return true
+	}
+	status, ret := a.GetP2PStatus(b.Device, gonvml.P2P_CAPS_INDEX_NVLINK)
+	return ret != gonvml.SUCCESS || status == gonvml.P2P_STATUS_OK
+}
+
+func (d cgoDriver) distance(a, b device) topology.Distance {
+	if !d.has("nvmlDeviceGetTopologyCommonAncestor") {
+		return topology.DistanceUnknown
+	}
+	level, ret := a.GetTopologyCommonAncestor(b.Device)
+	if ret != gonvml.SUCCESS {
+		return topology.DistanceUnknown
+	}
+	return distances[level]
+}
+
+var distances = map[gonvml.GpuTopologyLevel]topology.Distance{
+	gonvml.TOPOLOGY_INTERNAL:   topology.DistanceSelf,
+	gonvml.TOPOLOGY_SINGLE:     topology.DistanceSwitch,
+	gonvml.TOPOLOGY_MULTIPLE:   topology.DistanceSwitches,
+	gonvml.TOPOLOGY_HOSTBRIDGE: topology.DistanceHostBridge,
+	gonvml.TOPOLOGY_NODE:       topology.DistanceNUMA,
+	gonvml.TOPOLOGY_SYSTEM:     topology.DistanceSystem,
+}
+
+type fabricInfo gonvml.GpuFabricInfo_v3
+
+// fabric asks in the newest form that the driver knows.
+func (d cgoDriver) fabric(dev device) fabricInfo {
+	if d.has("nvmlDeviceGetGpuFabricInfoV") {
+		if info, ret := dev.GetGpuFabricInfoV().V3(); ret == gonvml.SUCCESS {
+			return fabricInfo(info)
+		}
+		if info, ret := dev.GetGpuFabricInfoV().V2(); ret == gonvml.SUCCESS {
+			return fabricInfo{ClusterUuid: info.ClusterUuid, Status: info.Status, CliqueId: info.CliqueId, State: info.State}
+		}
+	}
+	if d.has("nvmlDeviceGetGpuFabricInfo") {
+		if info, ret := dev.GetGpuFabricInfo(); ret == gonvml.SUCCESS {
+			return fabricInfo{ClusterUuid: info.ClusterUuid, Status: info.Status, CliqueId: info.CliqueId, State: info.State}
+		}
+	}
+	return fabricInfo{}
+}
+
+func (f fabricInfo) membership() gpu.Fabric {
+	id := f.ClusterUuid
+	return gpu.Fabric{
+		Ready:   f.State == gonvml.GPU_FABRIC_STATE_COMPLETED && gonvml.Return(f.Status) == gonvml.SUCCESS,
+		Cluster: fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:]),
+		Clique:  strconv.FormatUint(uint64(f.CliqueId), 10),
+	}
+}

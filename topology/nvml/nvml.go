@@ -1,0 +1,187 @@
+// Package nvml asks the NVIDIA driver about the machine it runs on: its GPUs,
+// their NVLink and PCIe distances, its multi-node NVLink domain, and faults.
+// NICs and NUMA nodes come from sysfs.
+//
+// The driver's library is loaded by [Open], so a program that imports this
+// package also runs where there is none. Without a driver, or in a build that
+// is not for Linux with cgo, Open returns [ErrUnavailable]; package nvidiasmi
+// gives the same description without cgo. What an older driver cannot answer is
+// left unknown.
+//
+// A process can load one driver library in its life. A [Library] is safe for
+// concurrent use.
+package nvml
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/allot-sched/allot/topology"
+	"github.com/allot-sched/allot/topology/internal/gpu"
+	"github.com/allot-sched/allot/topology/internal/sysfs"
+)
+
+// ErrUnavailable means that there is no driver to ask, or no way to ask it.
+var ErrUnavailable = errors.New("NVML is not available")
+
+var errClosed = errors.New("NVML has been closed")
+
+// Config says where to look. The zero value suits a machine with the driver
+// installed. A Config is itself a [topology.Provider].
+type Config struct {
+	Name    string // The node's name; the host name by default.
+	Library string // The driver's library; libnvidia-ml.so.1 by default.
+	Sysfs   string // Where sysfs is mounted; /sys by default.
+}
+
+// Discover opens the library, calls [Library.Discover] and closes it.
+func (c Config) Discover(ctx context.Context) (*topology.Tree, error) {
+	lib, err := Open(c)
+	if err != nil {
+		return nil, err
+	}
+	defer lib.Close()
+	return lib.Discover(ctx)
+}
+
+// Fault is a reason not to give work to a GPU.
+type Fault struct {
+	GPU    int    // Its index, or -1 when the driver does not say which.
+	Xid    int    // The driver's error number, for a fault that came as an event.
+	Reason string // Such as "Xid 79 (fell off the bus)".
+}
+
+func (f Fault) String() string {
+	if f.GPU < 0 {
+		return "a GPU: " + f.Reason
+	}
+	return fmt.Sprintf("GPU %d: %s", f.GPU, f.Reason)
+}
+
+// Library is an open connection to the driver.
+type Library struct {
+	config Config
+	closed context.Context
+	close  context.CancelFunc
+
+	// Held for reading around driver calls: one made after shutdown would end
+	// the process.
+	mu     sync.RWMutex
+	driver driver
+}
+
+// driver is the part that needs cgo.
+type driver interface {
+	inventory() (topology.Node, []topology.Finding, error)
+	faults() ([]Fault, error)
+	subscribe() (subscription, error)
+	shutdown() error
+}
+
+type subscription interface {
+	// next waits briefly for a fault.
+	next() (fault Fault, ok bool, err error)
+	free()
+}
+
+// Open loads and starts the driver's library.
+func Open(config Config) (*Library, error) {
+	if config.Name == "" {
+		var err error
+		if config.Name, err = os.Hostname(); err != nil {
+			return nil, fmt.Errorf("name this node: %w", err)
+		}
+	}
+	d, err := load(cmp.Or(config.Library, "libnvidia-ml.so.1"))
+	if err != nil {
+		return nil, err
+	}
+	l := &Library{config: config, driver: d}
+	l.closed, l.close = context.WithCancel(context.Background())
+	return l, nil
+}
+
+// Close ends any [Library.Watch] and releases the driver. It may be called
+// again.
+func (l *Library) Close() error {
+	l.close()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	d := l.driver
+	if d == nil {
+		return nil
+	}
+	l.driver = nil
+	return d.shutdown()
+}
+
+// Discover returns a tree of this one node. GPUs are in the driver's order, and
+// one that no longer answers keeps its index. Each of [Library.Faults] is a
+// [topology.Unhealthy] finding.
+func (l *Library) Discover(ctx context.Context) (*topology.Tree, error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if l.driver == nil {
+		return nil, errClosed
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	node, findings, err := l.driver.inventory()
+	if err != nil {
+		return nil, err
+	}
+	faults, err := l.driver.faults()
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range faults {
+		findings = append(findings, topology.Finding{Code: topology.Unhealthy, Message: f.String()})
+	}
+	sysfs.Fill(l.config.Sysfs, node.Inside)
+	return gpu.Tree(l.config.Name, node, findings)
+}
+
+// Faults returns what is wrong now: a GPU that is lost or awaits a reset,
+// uncorrectable memory errors since the last reset, or a broken NVLink fabric.
+// A fault is gone once it has been repaired.
+func (l *Library) Faults() ([]Fault, error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if l.driver == nil {
+		return nil, errClosed
+	}
+	return l.driver.faults()
+}
+
+// Watch calls report with each fault that the driver announces, until ctx ends,
+// the library is closed or the driver fails, and returns which it was. Xid
+// errors that a job's own bug causes are left out. It returns
+// [errors.ErrUnsupported] if no GPU can announce faults. report must not call
+// the library.
+func (l *Library) Watch(ctx context.Context, report func(Fault)) error {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if l.driver == nil {
+		return errClosed
+	}
+	events, err := l.driver.subscribe()
+	if err != nil {
+		return err
+	}
+	defer events.free()
+	for ctx.Err() == nil && l.closed.Err() == nil {
+		fault, ok, err := events.next()
+		if err != nil {
+			return err
+		}
+		if ok {
+			report(fault)
+		}
+	}
+	return cmp.Or(ctx.Err(), errClosed)
+}

@@ -1,0 +1,170 @@
+//go:build linux && cgo
+
+package nvml_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/allot-sched/allot/topology"
+	"github.com/allot-sched/allot/topology/nvml"
+)
+
+// compile builds testdata/stub.c. A build with cgo has a C compiler.
+func compile(t *testing.T, flags ...string) string {
+	t.Helper()
+	module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/NVIDIA/go-nvml").Output()
+	require.NoError(t, err)
+	cc, err := exec.Command("go", "env", "CC").Output()
+	require.NoError(t, err)
+	library := filepath.Join(t.TempDir(), "libnvidia-ml.so.1")
+	args := append(strings.Fields(string(cc)), "-w", "-shared", "-fPIC", "-o", library,
+		"-I", strings.TrimSpace(string(module))+"/pkg/nvml", "testdata/stub.c")
+	out, err := exec.Command(args[0], append(args[1:], flags...)...).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	return library
+}
+
+func messages(tree *topology.Tree) (all []string) {
+	for _, f := range tree.Findings() {
+		all = append(all, f.String())
+	}
+	return all
+}
+
+// A process loads one library, so these share a stub.
+func TestStub(t *testing.T) {
+	config := nvml.Config{Name: "n1", Library: compile(t), Sysfs: t.TempDir()}
+	discover := func(t *testing.T, machine string) *topology.Tree {
+		t.Setenv("NVML_STUB", machine)
+		tree, err := config.Discover(t.Context())
+		require.NoError(t, err)
+		return tree
+	}
+
+	t.Run("inventory", func(t *testing.T) {
+		tree := discover(t, "")
+		assert.Empty(t, tree.Findings())
+		assert.Equal(t, "a1a1a1a1-a1a1-a1a1-a1a1-a1a1a1a1a1a1.32766", tree.Node(0).Accelerator)
+		require.Len(t, tree.Node(0).Inside.GPUs, 4)
+		assert.Equal(t, topology.GPU{
+			UUID: "GPU-stub-2", Model: "NVIDIA GB200", BusID: "0000:5a:00.0", MemoryMiB: 189471, NUMA: 1,
+			Peers: []topology.Peer{
+				{NVLinks: 18, PCIe: topology.DistanceSystem}, {NVLinks: 18, PCIe: topology.DistanceSystem},
+				{PCIe: topology.DistanceSelf}, {NVLinks: 18, PCIe: topology.DistanceSwitches},
+			},
+		}, tree.Node(0).Inside.GPUs[2])
+	})
+
+	t.Run("bridged pairs", func(t *testing.T) {
+		in := discover(t, "bridged").Node(0).Inside
+		assert.Equal(t, 18, in.Between(2, 3).NVLinks)
+		assert.Zero(t, in.Between(1, 2).NVLinks)
+	})
+
+	t.Run("link down", func(t *testing.T) {
+		tree := discover(t, "linkdown")
+		assert.Equal(t, []string{"missing-link: n1: GPU 1 has 17 active NVLinks where its peers have 18"}, messages(tree))
+		assert.Equal(t, 17, tree.Node(0).Inside.Between(0, 1).NVLinks)
+	})
+
+	t.Run("T10", func(t *testing.T) {
+		for _, machine := range []string{"zero", "joining", "split"} {
+			assert.Empty(t, discover(t, machine).Accelerators(), machine)
+		}
+		domains := map[string]bool{}
+		for _, machine := range []string{"rack1", "rack2", "rack3 v2"} {
+			domains[discover(t, machine).Accelerators()[0].Name] = true
+		}
+		assert.Len(t, domains, 3)
+	})
+
+	t.Run("partitioned switches", func(t *testing.T) {
+		tree := discover(t, "split")
+		assert.Equal(t, topology.Conflict, tree.Findings()[0].Code)
+		assert.Zero(t, tree.Node(0).Inside.Between(1, 2).NVLinks)
+	})
+
+	t.Run("faults", func(t *testing.T) {
+		assert.Equal(t, []string{
+			"unhealthy: n1: GPU 0: uncorrectable memory errors since the last reset: 2",
+			"unhealthy: n1: GPU 1: a bad memory row awaits a reset",
+			"unhealthy: n1: GPU 2: the driver asks for a reboot",
+			"unhealthy: n1: GPU 3: its NVLink fabric is unhealthy",
+		}, messages(discover(t, "sick")))
+	})
+
+	t.Run("a lost GPU keeps its index", func(t *testing.T) {
+		tree := discover(t, "lost zero")
+		assert.Equal(t, []string{"unhealthy: n1: GPU 2: cannot be reached: GPU is lost"}, messages(tree))
+		assert.Equal(t, "GPU-stub-3", tree.Node(0).Inside.GPUs[3].UUID)
+	})
+
+	t.Run("watch", func(t *testing.T) {
+		lib, err := nvml.Open(config)
+		require.NoError(t, err)
+		faults, done := make(chan nvml.Fault, 3), make(chan error)
+		go func() { done <- lib.Watch(t.Context(), func(f nvml.Fault) { faults <- f }) }()
+		assert.Equal(t, nvml.Fault{GPU: 1, Xid: 79, Reason: "Xid 79 (fell off the bus)"}, <-faults)
+		assert.Equal(t, nvml.Fault{GPU: 2, Reason: "double-bit memory error"}, <-faults)
+		standing, err := lib.Faults()
+		require.NoError(t, err)
+		assert.Empty(t, standing)
+
+		require.NoError(t, lib.Close())
+		require.ErrorContains(t, <-done, "closed")
+		require.NoError(t, lib.Close())
+		_, err = lib.Faults()
+		require.ErrorContains(t, err, "closed")
+	})
+
+	t.Run("watch ends with its context", func(t *testing.T) {
+		lib, err := nvml.Open(config)
+		require.NoError(t, err)
+		defer lib.Close()
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		require.ErrorIs(t, lib.Watch(ctx, func(nvml.Fault) { cancel() }), context.Canceled)
+	})
+
+	t.Run("kernel module not loaded", func(t *testing.T) {
+		t.Setenv("NVML_STUB", "unloaded")
+		_, err := nvml.Open(config)
+		require.ErrorIs(t, err, nvml.ErrUnavailable)
+		require.ErrorContains(t, err, "Driver Not Loaded")
+	})
+}
+
+// Calling a function that the driver lacks would end the child process.
+func TestOldDriver(t *testing.T) {
+	library := os.Getenv("NVML_OLD_STUB")
+	if library == "" {
+		child := exec.Command(os.Args[0], "-test.run=^TestOldDriver$")
+		child.Env = append(os.Environ(), "NVML_OLD_STUB="+compile(t, "-DOLD"))
+		out, err := child.CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		return
+	}
+	lib, err := nvml.Open(nvml.Config{Library: library, Sysfs: t.TempDir()})
+	require.NoError(t, err)
+	defer lib.Close()
+	tree, err := lib.Discover(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, tree.Node(0).Inside.GPUs, 4)
+	assert.Empty(t, tree.Findings())
+	require.ErrorIs(t, lib.Watch(t.Context(), func(nvml.Fault) {}), errors.ErrUnsupported)
+}
+
+func TestSomeOtherLibrary(t *testing.T) {
+	_, err := nvml.Open(nvml.Config{Library: compile(t, "-DOLD", "-DnvmlInit_v2=other")})
+	require.ErrorIs(t, err, nvml.ErrUnavailable)
+	require.ErrorContains(t, err, "no function nvmlInit_v2")
+}
