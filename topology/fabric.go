@@ -1,5 +1,10 @@
 package topology
 
+import (
+	"fmt"
+	"strings"
+)
+
 // Fabric is a cable graph as a source found it. [Fabric.Tree] derives the tree
 // from it. The order of devices and cables does not matter.
 type Fabric struct {
@@ -51,3 +56,43 @@ type Port struct {
 	Device int32 // index in [Fabric.Devices]
 	Number int32 // 0 if not known
 }
+
+// Add adds what another fabric has and f lacks: another plane of the same
+// hosts, say. Devices are the same if their IDs are, and cables if they join the
+// same numbered ports.
+func (f *Fabric) Add(other *Fabric) {
+	index := make(map[string]int32, len(f.Devices))
+	for i, d := range f.Devices {
+		index[d.ID] = int32(i)
+	}
+	f.Findings = append(f.Findings, other.Findings...)
+	moved := make([]int32, len(other.Devices))
+	for i, d := range other.Devices {
+		at, ok := index[d.ID]
+		if !ok {
+			at, f.Devices = int32(len(f.Devices)), append(f.Devices, d)
+		} else if old := f.Devices[at]; old != d {
+			f.Findings = append(f.Findings, Finding{Code: Conflict, Node: d.Host,
+				Message: fmt.Sprintf("device %s is both %q and %q; the first is kept", d.ID, old.label(), d.label())})
+		}
+		moved[i] = at
+	}
+	known := make(map[[2]Port]bool, 2*len(f.Cables))
+	for _, c := range f.Cables {
+		known[[2]Port{c.A, c.B}], known[[2]Port{c.B, c.A}] = true, true
+	}
+	for _, c := range other.Cables {
+		for _, p := range []*Port{&c.A, &c.B} {
+			if p.Device < 0 || int(p.Device) >= len(moved) {
+				p.Device = -1 // Tree reports it
+			} else {
+				p.Device = moved[p.Device]
+			}
+		}
+		if !known[[2]Port{c.A, c.B}] {
+			f.Cables = append(f.Cables, c)
+		}
+	}
+}
+
+func (d Device) label() string { return strings.TrimSpace(d.Host + " " + d.Name) }

@@ -1,0 +1,146 @@
+package topocmd
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/allot-sched/allot/internal/topofile"
+	"github.com/allot-sched/allot/topology"
+	"github.com/allot-sched/allot/topology/slurm"
+)
+
+var (
+	blockParams = []topofile.Param{
+		{Name: "blockSizes", Usage: "Slurm's BlockSizes, such as 18,36", Remote: true},
+		{Name: "blockName", Usage: "{nodeNameRegexp: RE, format: 'rack${1}'} names blocks after their nodes", Remote: true},
+	}
+	topologiesParam = topofile.Param{Name: "topologies", Remote: true,
+		Usage: "{NAME: {plugin, nodes, partition, clusterDefault, blockSizes, blockName}, ...}"}
+	slurmParams = append([]topofile.Param{
+		{Name: "plugin", Usage: "topology/tree (the default) or topology/block", Remote: true}, topologiesParam,
+	}, blockParams...)
+)
+
+var slurmTree = Target{
+	Name: "slurm-tree", Summary: "Slurm's topology.conf for topology/tree",
+	Write: func(w io.Writer, t *topology.Tree, _ topofile.Params) error { return slurm.WriteTree(w, t) },
+}
+
+var slurmBlock = Target{
+	Name: "slurm-block", Summary: "Slurm's topology.conf for topology/block", Params: blockParams,
+	Write: func(w io.Writer, t *topology.Tree, p topofile.Params) error {
+		o, err := blockOptions(p)
+		if err != nil {
+			return err
+		}
+		return slurm.WriteBlocks(w, t, o)
+	},
+}
+
+var slurmYAML = Target{
+	Name: "slurm-yaml", Summary: "Slurm's topology.yaml, with a topology for each partition", Params: []topofile.Param{topologiesParam},
+	Write: func(w io.Writer, t *topology.Tree, p topofile.Params) error {
+		entries, err := slurmTopologies(p)
+		if err != nil {
+			return err
+		}
+		if len(entries) == 0 {
+			entries = slurm.Defaults(t)
+		}
+		return slurm.WriteYAML(w, t, entries)
+	},
+}
+
+var slurmEngine = Target{
+	Name: "slurm", Engine: "slurm", Summary: "any of Slurm's three, chosen by Topograph's parameters",
+	Params: slurmParams, Write: writeSlurm,
+}
+
+// writeSlurm writes the Slurm file that slurmParams ask for.
+func writeSlurm(w io.Writer, t *topology.Tree, p topofile.Params) error {
+	_, several := p["topologies"]
+	switch plugin := pluginOf(p.String("plugin")); {
+	case several && plugin != "":
+		return errors.New("give plugin or topologies, not both")
+	case several:
+		return slurmYAML.Write(w, t, p)
+	case plugin == slurm.BlockPlugin:
+		return slurmBlock.Write(w, t, p)
+	case plugin == slurm.TreePlugin || plugin == "":
+		return slurm.WriteTree(w, t)
+	default:
+		return fmt.Errorf("unknown plugin %q: expected %s or %s", p.String("plugin"), slurm.TreePlugin, slurm.BlockPlugin)
+	}
+}
+
+func pluginOf(name string) slurm.Plugin {
+	if name == "" {
+		return ""
+	}
+	return slurm.Plugin("topology/" + strings.TrimPrefix(name, "topology/"))
+}
+
+func blockOptions(p topofile.Params) (o slurm.BlockOptions, err error) {
+	var name struct {
+		Pattern string `yaml:"nodeNameRegexp"`
+		Format  string `yaml:"format"`
+	}
+	err = errors.Join(topofile.Get(p, "blockSizes", &o.Sizes), topofile.Get(p, "blockName", &name))
+	o.NamePattern, o.NameFormat = name.Pattern, name.Format
+	return o, err
+}
+
+// slurmTopologies returns the entries of the topologies parameter, if any.
+func slurmTopologies(p topofile.Params) ([]slurm.Topology, error) {
+	var byName map[string]topofile.Params
+	if err := topofile.Get(p, "topologies", &byName); err != nil {
+		return nil, err
+	}
+	var entries []slurm.Topology
+	budget := 2 * topology.MaxNodes
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		e, err := slurmTopology(name, byName[name])
+		if budget -= len(e.Nodes); err == nil && budget < 0 {
+			err = fmt.Errorf("the host lists stand for more than the limit of %d names", 2*topology.MaxNodes)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("topology %q: %w", name, err)
+		}
+		entries = append(entries, e)
+	}
+	return entries, nil
+}
+
+func slurmTopology(name string, p topofile.Params) (e slurm.Topology, err error) {
+	if err := p.Check(append([]topofile.Param{{Name: "plugin"}, {Name: "nodes"}, {Name: "partition"}, {Name: "clusterDefault"}}, blockParams...)); err != nil {
+		return e, err
+	}
+	e = slurm.Topology{Name: name, Plugin: pluginOf(p.String("plugin"))}
+	if e.Blocks, err = blockOptions(p); err != nil {
+		return e, err
+	}
+	if err := topofile.Get(p, "clusterDefault", &e.Default); err != nil {
+		return e, err
+	}
+	var lists []string
+	if err := topofile.Get(p, "nodes", &lists); err != nil {
+		return e, err
+	}
+	list := strings.Join(lists, ",")
+	if partition := p.String("partition"); partition != "" {
+		if list != "" {
+			return e, errors.New("give nodes or partition, not both")
+		}
+		if list, err = partitionNodes(partition); err != nil {
+			return e, err
+		}
+	} else if list == "" {
+		return e, nil
+	}
+	e.Nodes, err = slurm.Expand(list)
+	return e, err
+}
