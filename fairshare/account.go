@@ -27,10 +27,8 @@ func (a *account) prepay(w *window, units, from, to int64) {
 }
 
 func (a *account) slide(m *slide) {
-	if !a.held.idle() {
-		a.held.slide(m)
-	}
-	if p := &a.prepaid; !p.idle() {
+	a.held.slide(m)
+	if p := &a.prepaid; len(p.live()) > 0 {
 		a.ahead -= p.pass(m.to, m.from.head)
 	}
 }

@@ -3,6 +3,7 @@ package fairshare
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -12,6 +13,7 @@ const (
 	defaultHalfLives = 10
 	maxHalfLives     = 20 // Keeps decay weights within 64 bits; older usage weighs under a millionth.
 	maxSteps         = 1 << 16
+	maxStep          = 24 * time.Hour // Keeps maxSteps steps within a time.Duration.
 	newPoolCredit    = 8 * time.Hour
 )
 
@@ -24,7 +26,8 @@ type Config struct {
 	Window time.Duration `json:"window,omitempty"`
 
 	// Step is how far the window moves at a time: a whole number of
-	// milliseconds. Steps are counted from the epoch. The default is 5 minutes.
+	// milliseconds, at most a day. Steps are counted from the epoch. The default
+	// is 5 minutes.
 	Step time.Duration `json:"step,omitempty"`
 
 	// HalfLife, if not zero, makes usage and entitlement fade exponentially
@@ -53,9 +56,6 @@ func (c Config) withDefaults() (Config, error) {
 	return c, c.checkSteps("window", c.Window)
 }
 
-// maxStep keeps maxSteps steps within a time.Duration.
-const maxStep = 24 * time.Hour
-
 func (c Config) checkSteps(what string, d time.Duration) error {
 	switch {
 	case d < 0:
@@ -74,8 +74,16 @@ func (c Config) credit() time.Duration {
 	return min(newPoolCredit, c.Window/2, cmp.Or(c.HalfLife, c.Window)/2)
 }
 
+// The range of a time.Duration, in milliseconds.
+const (
+	maxTime = math.MaxInt64 / int64(time.Millisecond)
+	minTime = -maxTime
+)
+
 // millis rounds towards the past, so that times on both sides of the epoch
 // behave alike.
-func millis(d time.Duration) int64 { return floorDiv(int64(d), int64(time.Millisecond)) }
+func millis(d time.Duration) int64 {
+	return max(floorDiv(int64(d), int64(time.Millisecond)), minTime)
+}
 
-func duration(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }
+func duration(ms int64) time.Duration { return time.Duration(min(ms, maxTime)) * time.Millisecond }

@@ -21,8 +21,8 @@ func scale(fraction, x int64) int64 {
 	return int64((hi+carry)<<(64-fractionBits) | lo>>fractionBits)
 }
 
-// mulDiv returns a × b / c, rounded down, or math.MaxInt64 if that is less.
-// None may be negative.
+// mulDiv returns a × b / c, rounded down, or math.MaxInt64 if that is less or c
+// is zero. None may be negative.
 func mulDiv(a, b, c int64) int64 {
 	hi, lo := bits.Mul64(uint64(a), uint64(b))
 	return divide(hi, lo, uint64(c))

@@ -39,7 +39,6 @@ type node struct {
 	earning int64  // The last rate of earned.
 
 	ofParent, ofPool int64 // Its share as fractions; see divide.
-	tally            tally
 
 	share    float64
 	path     string

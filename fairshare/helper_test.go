@@ -68,7 +68,7 @@ func (p pool) start(path string, units int64, protected time.Duration) fairshare
 
 func (p pool) standing(path string) fairshare.Standing { return p.Standing(p.group(path)) }
 
-func (p pool) leads(a, b string, margin int) bool { return p.Leads(p.group(a), p.group(b), margin) }
+func (p pool) leads(a, b string) bool { return p.Leads(p.group(a), p.group(b), 25) }
 
 // order returns the paths sorted by Compare.
 func (p pool) order(paths ...string) []string {

@@ -11,7 +11,7 @@ import (
 // A Ledger keeps the books of one pool. It has one owner: only [Ledger.Report]
 // and [Ledger.View] may be called from other goroutines, and they take no lock.
 // Even the calls that only read belong to the owner, since they finish work
-// that changes have put off.
+// that changes have put off. Make one with [New] or [Read].
 type Ledger struct {
 	// What other goroutines touch is kept off the owner's cache lines.
 	view     atomic.Pointer[View]
@@ -134,8 +134,8 @@ func (l *Ledger) slideTo(head int64) {
 	split := len(spans)
 	spans = l.capacity.spans(spans, l.capacity.head, to, entered, head)
 	l.spanPool = spans
-	units := slide{from, to, spans[:1], spans[1:2]}
-	shares := slide{from, to, spans[2:split], spans[split:]}
+	units := newSlide(from, to, spans[:1], spans[1:2])
+	shares := newSlide(from, to, spans[2:split], spans[split:])
 
 	l.capacity.slide(&units)
 	for _, n := range l.nodes {

@@ -1,6 +1,9 @@
 package fairshare
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 // A ranking is the owner's table, kept current. A charge updates the rows on
 // one path. Whatever affects all groups only marks it out of date, and the next
@@ -11,7 +14,8 @@ type ranking struct {
 	filled  bool  // Some row has a fill.
 	floor   int64 // See Ledger.floor.
 
-	unpublished []bool // By page.
+	tallies     []tally // By index.
+	unpublished []bool  // By page.
 
 	// Lines catch up from a log of the groups charged, so that a charge costs
 	// the same however many Lines there are. The clock counts charges, and jumps
@@ -20,10 +24,12 @@ type ranking struct {
 	clock uint64
 }
 
-// A tally is a node's scratch for one pass.
+// A tally is a group's scratch for one pass. Once the group is ranked, past and
+// entitlement include what was filled in.
 type tally struct {
-	usage, past int64 // Of its subtree.
-	entitlement int64 // With what was filled in, which past then includes too.
+	usage, past      int64 // Of its subtree: all, and that before the window's edge.
+	entitlement      int64
+	ofParent, ofPool int64
 }
 
 // Standing returns where a group stands. Like [Ledger.Compare] and
@@ -57,7 +63,11 @@ func (l *Ledger) ranked() *ranking {
 // it has earned more. A pool with no capacity counts as having one unit, so that
 // its groups still rank by usage over share.
 func (l *Ledger) floor() int64 {
-	floor := max(l.Capacity(), 1) * millis(l.config.credit())
+	// Rounding up to eight significant bits, by under 1%, spares a new pool from
+	// ranking every group again for each node that joins.
+	capacity := max(l.Capacity(), 1)
+	grain := int64(1) << max(bits.Len64(uint64(capacity))-8, 0)
+	floor := (capacity + grain - 1) &^ (grain - 1) * millis(l.config.credit())
 	if floor <= l.capacity.sum.over(l.window.present) {
 		return 0
 	}
@@ -72,19 +82,25 @@ func (l *Ledger) rank() {
 	r.floor, r.filled = l.floor(), false
 
 	// Children come after their parents, so this pass sums from the leaves up.
-	for _, n := range l.order {
+	clear(r.tallies)
+	for _, n := range slices.Backward(l.order[1:]) {
+		index := n.group.index
+		t, parent := &r.tallies[index], &r.tallies[r.row(index).parent]
 		past := n.account.past(w)
-		n.tally = tally{usage: past + n.account.ahead, past: past}
+		t.past += past
+		t.usage += past + n.account.ahead
+		t.entitlement, t.ofParent, t.ofPool = max(n.earned.sum.over(w.present), 0), n.ofParent, n.ofPool
+		parent.past += t.past
+		parent.usage += t.usage
 	}
-	for i := len(l.order) - 1; i > 0; i-- {
-		n := l.order[i]
-		n.parent.tally.usage += n.tally.usage
-		n.parent.tally.past += n.tally.past
-	}
+	pool := &r.tallies[0]
+	pool.past += l.nodes[0].account.past(w)
+	pool.entitlement = l.capacity.sum.over(w.present)
 
-	l.nodes[0].tally.entitlement = l.capacity.sum.over(w.present)
-	for _, n := range l.order[1:] {
-		r.rank(n, w)
+	// Earnings are rounded at each step, by up to a resource-millisecond.
+	rounding := w.head - w.tail + 1
+	for _, g := range l.tree.groups {
+		r.rank(g.index, rounding)
 	}
 	for i := range r.unpublished {
 		r.unpublished[i] = true
@@ -93,14 +109,13 @@ func (l *Ledger) rank() {
 	r.current = true
 }
 
-// rank works out the row of a node whose parent is done.
-func (r *ranking) rank(n *node, w *window) {
-	row, parent := r.row(n.group.index), &n.parent.tally
-	earned := max(n.earned.sum.over(w.present), 0)
-	due := scale(n.ofParent, parent.entitlement) // Had it held its share all along.
+// rank works out the row of a group whose parent is done.
+func (r *ranking) rank(index uint32, rounding int64) {
+	row := r.row(index)
+	t, parent := &r.tallies[index], &r.tallies[row.parent]
+	earned := t.entitlement
+	due := scale(t.ofParent, parent.entitlement) // Had it held its share all along.
 
-	// Earnings are rounded at each step, by up to a resource-millisecond.
-	rounding := w.head - w.tail + 1
 	row.fill = 0
 	if gap := due - earned; gap > rounding {
 		row.fill = min(mulDiv(gap, max(parent.past, 0), parent.entitlement), maxAmount)
@@ -108,11 +123,10 @@ func (r *ranking) rank(n *node, w *window) {
 	} else if gap >= -rounding {
 		earned = due
 	}
-	n.tally.past = max(n.tally.past, 0) + row.fill
-	n.tally.entitlement = max(earned, due)
+	t.past, t.entitlement = max(t.past, 0)+row.fill, max(earned, due)
 
-	row.usage, row.entitlement, row.ofPool = n.tally.usage, earned, n.ofPool
-	row.budget = max(n.tally.entitlement, scale(n.ofPool, r.floor), min(n.ofPool, 1))
+	row.usage, row.entitlement, row.ofPool = t.usage, earned, t.ofPool
+	row.budget = max(t.entitlement, scale(t.ofPool, r.floor), min(t.ofPool, 1))
 	row.rekey()
 }
 
@@ -125,6 +139,7 @@ func (r *ranking) layOut(order []*node, indexes int) {
 		r.pages = append(r.pages, new([pageRows]row))
 		r.unpublished = append(r.unpublished, true)
 	}
+	r.tallies = slices.Grow(r.tallies[:0], indexes)[:indexes]
 	for _, n := range order[1:] {
 		parent := n.parent.group.index
 		*r.row(n.group.index) = row{

@@ -1,6 +1,7 @@
 package fairshare
 
 import (
+	"math"
 	"slices"
 )
 
@@ -12,6 +13,7 @@ type series struct {
 	changes    []change // By step. None is all zero, so equal histories are stored alike.
 	tail, head cursor   // At the two ends of the window.
 	sum        int128
+	calm       int64 // The window can move this many steps before a cursor meets a change.
 }
 
 // A change is everything that happened to a rate during one step.
@@ -43,9 +45,6 @@ func (sp *span) amount(rate int64) int64 {
 	return rate * sp.per
 }
 
-// idle reports that the rate is zero throughout the window and after it.
-func (s *series) idle() bool { return s.tail.rate == 0 && s.tail.next == len(s.changes) }
-
 // shift adds to the rate from a time on, which may be past or future.
 func (s *series) shift(w *window, at, rate int64) {
 	step := floorDiv(at, w.stepMs)
@@ -73,6 +72,7 @@ func (s *series) insert(c change) int {
 	if c.rate == 0 && c.fix == 0 {
 		return 0
 	}
+	s.calm = 0
 	lo, hi := s.tail.next, len(s.changes)
 	if s.head.next > lo && s.changes[s.head.next-1].step < c.step {
 		lo = s.head.next // The usual case: the present, or the future.
@@ -124,9 +124,25 @@ func (s *series) skip(c *cursor, to int64) {
 type slide struct {
 	from, to          *window
 	leaving, entering []span
+	plain             int64 // The steps moved, if it only swaps one span for another.
+}
+
+func newSlide(from, to *window, leaving, entering []span) slide {
+	m := slide{from: from, to: to, leaving: leaving, entering: entering}
+	if len(leaving) == 1 && len(entering) == 1 && to.tail <= from.head && to.origin == from.origin {
+		m.plain = to.head - from.head
+	}
+	return m
 }
 
 func (s *series) slide(m *slide) {
+	if s.calm >= m.plain && m.plain > 0 {
+		// The usual case, which does not even look at the changes.
+		s.calm -= m.plain
+		out, in := &m.leaving[0], &m.entering[0]
+		s.sum = s.sum.plus(-out.amount(s.tail.rate), out.weight).plus(in.amount(s.head.rate), in.weight)
+		return
+	}
 	s.sweep(&s.tail, m.from, m.leaving, -1)
 	if m.to.tail > m.from.head {
 		s.skip(&s.head, m.to.tail)
@@ -136,6 +152,14 @@ func (s *series) slide(m *slide) {
 	}
 	s.sweep(&s.head, m.to, m.entering, 1)
 	s.compact()
+	s.calm = min(s.stepsToChange(s.tail, m.to.tail), s.stepsToChange(s.head, m.to.head))
+}
+
+func (s *series) stepsToChange(c cursor, from int64) int64 {
+	if c.next == len(s.changes) {
+		return math.MaxInt64
+	}
+	return s.changes[c.next].step - from
 }
 
 // compact drops the changes behind the tail once they are half of all.

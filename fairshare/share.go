@@ -28,12 +28,15 @@ func (n *node) divide() {
 	shift := fractionBits - exponent - bits.Len(uint(len(n.children)))
 	var total int64
 	for _, child := range n.children {
-		child.ofParent = int64(math.Ldexp(child.share, shift))
+		child.ofParent = int64(math.Ceil(math.Ldexp(child.share, shift)))
 		total += child.ofParent
 	}
 	for _, child := range n.children {
 		child.ofParent = mulDiv(child.ofParent, whole, max(total, 1))
 		child.ofPool = scale(child.ofParent, n.ofPool)
+		if child.share > 0 && n.ofPool > 0 {
+			child.ofPool = max(child.ofPool, 1) // Only a share of zero is nothing.
+		}
 		if len(child.children) > 0 {
 			child.divide()
 		}

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"time"
 )
 
 // A snapshot is the magic, the version, then frames (see frame.go) that hold
@@ -92,12 +91,6 @@ func Read(r io.Reader) (*Ledger, error) {
 	l.Publish()
 	return l, nil
 }
-
-// The range of a time.Duration, in milliseconds.
-const (
-	maxTime = math.MaxInt64 / int64(time.Millisecond)
-	minTime = -maxTime - 1
-)
 
 func (d *decoder) ledger() *Ledger {
 	config := Config{

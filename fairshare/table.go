@@ -160,11 +160,22 @@ func (t *table) leads(g, h Group, marginPercent int) bool {
 	if a.over == b.over {
 		a, b = t.part(a, b)
 	}
-	if a.key >= hugeKey {
-		return a.key < hopelessKey && b.key >= hopelessKey
+	first, second := a.key, b.key
+	if first >= hugeKey || second >= hopelessKey {
+		return first < hopelessKey && second >= hopelessKey
 	}
-	// The key was rounded down, so a's ratio is below key+1.
-	aHi, aLo := bits.Mul64(a.key+1, 100+uint64(max(marginPercent, 1)))
-	bHi, bLo := bits.Mul64(b.key, 100)
+	if min(a.budget, b.budget) < 1000*budgetRounding {
+		// Rounding may be a good part of so small a budget: assume the worst.
+		if first > 0 {
+			first = uint64(mulDiv(a.rankedUsage(), 1<<keyBits, max(a.budget-budgetRounding, 0)))
+		}
+		second = uint64(mulDiv(b.rankedUsage(), 1<<keyBits, b.budget+budgetRounding))
+	}
+	// Keys are rounded down, so a's ratio is below first+1.
+	aHi, aLo := bits.Mul64(first+1, 100+uint64(max(marginPercent, 1)))
+	bHi, bLo := bits.Mul64(second, 100)
 	return aHi < bHi || aHi == bHi && aLo < bLo
 }
+
+// budgetRounding bounds the error in a budget, in resource-milliseconds.
+const budgetRounding = 4
