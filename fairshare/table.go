@@ -72,7 +72,7 @@ func (r *row) rekey() {
 	}
 }
 
-const pageRows = 32
+const pageRows = 16
 
 // A table holds rows by group index, in pages so that views can share them.
 type table struct {
