@@ -1,0 +1,318 @@
+package placement
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Worker is where one member of a gang runs.
+type Worker struct {
+	Node NodeID
+	Role int // index in the request's roles
+	GPUs GPUSet
+}
+
+// Placement is the answer to a search, and a buffer that the next one reuses.
+type Placement struct {
+	// Workers are in rank order: role after role, and each role in tree order.
+	Workers []Worker
+}
+
+// search is the scratch state of one query.
+type search struct {
+	c         *Cluster
+	l         *layout
+	st        *state
+	shape     *Shape
+	maxLeaves int
+
+	picks   []pick // the answer so far
+	gaveUp  bool   // a budget ran out, so a refusal proves nothing
+	budget  int    // steps left to backtracking in the widest domains
+	trifles int    // steps left to attempts at a narrower one
+
+	masks   masks
+	packer  packer
+	tracker backtracker
+
+	// Lists that each step of a search keeps while it calls the next.
+	byLabel, byNetwork       []pick
+	nvlinks, regions, pieces []piece
+
+	seen  []uint64 // by domain, for counting distinct ones
+	stamp uint64
+}
+
+// pick puts one worker of a role on a position.
+type pick struct{ pos, role int32 }
+
+// Find looks for the best place for a shape, and changes nothing. It fills p
+// and returns true, or empties p and returns false; Explain then says why. It
+// allocates nothing once p and the cluster's buffers have grown.
+func (c *Cluster) Find(shape *Shape, scope Scope, p *Placement) bool {
+	p.Workers = p.Workers[:0]
+	if c.entry(shape) == nil || shape.total.GPUs > c.live.freeGPUs {
+		return false
+	}
+	s := c.begin(&c.live, shape, scope.MaxLeaves)
+	if !s.find(scope) {
+		return false
+	}
+	s.emit(p)
+	return true
+}
+
+func (c *Cluster) begin(st *state, shape *Shape, maxLeaves int) *search {
+	c.settle()
+	s := &c.search
+	s.c, s.l, s.st, s.shape = c, c.layout, st, shape
+	s.maxLeaves = maxLeaves
+	if maxLeaves <= 0 || c.layout.tree.Tiers() == 0 {
+		s.maxLeaves = math.MaxInt32
+	}
+	s.picks, s.gaveUp, s.budget, s.trifles = s.picks[:0], false, searchBudget, searchBudget/16
+	s.masks.depth, s.masks.words = 0, words(c.layout.size)
+	return s
+}
+
+func (s *search) nodeAt(pos int32) *node { return &s.st.nodes[s.c.order[pos]] }
+
+func (s *search) tally(role int) *tally { return s.c.tally(s.st, s.shape.roles[role].kind) }
+
+// find fills picks. Each step below narrows a mask and calls the next: one
+// value of a label, then NVLink domains, then the network.
+func (s *search) find(scope Scope) bool {
+	for r := range s.shape.roles {
+		if int(s.tally(r).total) < s.shape.roles[r].count {
+			return false
+		}
+	}
+	mask := s.allowed(scope)
+	if s.shape.request.SameLabel != "" {
+		return s.findByLabel(mask)
+	}
+	return s.findByNVLink(mask)
+}
+
+// allowed returns the nodes that the scope and the request as a whole allow.
+func (s *search) allowed(scope Scope) bitset {
+	mask := s.placed(s.scoped(scope), s.shape.within)
+	if s.shape.exclusive != noTier {
+		mask = s.idle(mask, s.shape.exclusive)
+	}
+	return mask
+}
+
+// findByLabel tries each value of the label, and keeps the closest placement
+// and among those the tightest.
+func (s *search) findByLabel(mask bitset) bool {
+	var best [4]int
+	s.byLabel = s.byLabel[:0]
+	for _, v := range s.c.labelValues(s.shape.request.SameLabel) {
+		narrow := s.masks.both(mask, v.positions)
+		if t := s.tally(s.shape.hardFirst[0]); s.findByNVLink(narrow) {
+			t = s.c.tally(s.st, t.kind)
+			slack := int(t.cells[s.picks[0].pos].class())
+			rating := [4]int{s.height(), s.spread(0), slack, int(t.roomAnywhere(s.l, narrow))}
+			if len(s.byLabel) == 0 || slices.Compare(rating[:], best[:]) < 0 {
+				best, s.byLabel = rating, append(s.byLabel[:0], s.picks...)
+			}
+		}
+		s.masks.pop()
+	}
+	s.picks = append(s.picks[:0], s.byLabel...)
+	return len(s.picks) > 0
+}
+
+func (s *search) findByNVLink(mask bitset) bool {
+	shape, l := s.shape, s.l
+	if l.accelerator < 0 || shape.workers == 1 {
+		return !(shape.within.nvlink() && l.level(shape.within) < 0) && s.findByNetwork(mask, l.everywhere())
+	}
+	wanted := shape.prefer < 0 // not a tier of the network
+	switch {
+	case (wanted || shape.within == subDomainTier) && s.findInOne(l.subDomain, mask):
+		return true
+	case shape.within == subDomainTier:
+		return false
+	case (wanted || shape.within == acceleratorTier) && s.findInOne(l.accelerator, mask):
+		return true
+	case shape.within == acceleratorTier || !s.findByNetwork(mask, l.everywhere()):
+		return false
+	}
+	if wanted && shape.form == uniform {
+		s.regroup(mask)
+	}
+	return true
+}
+
+// findInOne looks in single domains of an NVLink level, the tightest first.
+func (s *search) findInOne(level int, mask bitset) bool {
+	if level < 0 {
+		return false
+	}
+	s.nvlinks = s.promising(s.nvlinks[:0], s.l.levels[level].first, s.l.levels[level].loose(), mask)
+	for left := s.nvlinks; len(left) > 0; left = left[1:] {
+		d := &s.l.domains[tightestFirst(left).domain()]
+		narrow := s.masks.none()
+		narrow.allow(mask, d.parts...)
+		ok := s.findByNetwork(narrow, d.span)
+		s.masks.pop()
+		if ok {
+			return true
+		}
+	}
+	return false
+}
+
+// promising appends the domains in a range that have room for each role on its own.
+func (s *search) promising(out []piece, first, end int32, mask bitset) []piece {
+	hardest := s.shape.hardFirst[0]
+	t, need := s.tally(hardest), int32(s.shape.roles[hardest].count)
+	for d := first; d < end; d++ {
+		if t.room[d] >= need && !s.l.domains[d].standIn {
+			if room := t.roomIn(s.l, d, mask); room >= need {
+				out = append(out, newPiece(d, room))
+			}
+		}
+	}
+	for _, r := range s.shape.hardFirst[1:] {
+		t, need := s.tally(r), int32(s.shape.roles[r].count)
+		out = slices.DeleteFunc(out, func(p piece) bool { return t.roomIn(s.l, p.domain(), mask) < need })
+	}
+	return out
+}
+
+// regroup tries to move a gang that no NVLink domain holds onto fewer of them.
+// Unless it asked for that, it stays under the same switch.
+func (s *search) regroup(mask bitset) {
+	l, t := s.l, s.tally(0)
+	level := l.accelerator
+	if s.shape.prefer == subDomainTier && l.subDomain >= 0 {
+		level = l.subDomain
+	}
+	height := s.height()
+	if s.shape.prefer.nvlink() {
+		height = max(height, s.ceiling())
+	}
+	if height >= l.tiers {
+		return
+	}
+	inside := s.masks.none()
+	inside.allow(mask, l.domains[l.domainOf(s.picks[0].pos, height)].span)
+	s.nvlinks = s.nvlinks[:0]
+	for d := l.levels[level].first; d < l.levels[level].loose(); d++ {
+		if room := t.roomIn(l, d, inside); room > 0 {
+			s.nvlinks = append(s.nvlinks, newPiece(d, room))
+		}
+	}
+	if chosen := tightest(s.nvlinks, int32(s.shape.workers)); len(chosen) > 0 && (len(chosen) < s.spread(level) || s.strays(level)) {
+		narrow := s.masks.none()
+		for _, p := range chosen {
+			narrow.allow(inside, l.domains[p.domain()].parts...)
+		}
+		s.byNetwork = append(s.byNetwork[:0], s.picks...)
+		if !s.findByNetwork(narrow, l.everywhere()) {
+			s.picks = append(s.picks[:0], s.byNetwork...)
+		}
+		s.masks.pop()
+	}
+	s.masks.pop()
+}
+
+// strays reports whether some pick has no domain at a level.
+func (s *search) strays(level int) bool {
+	return slices.ContainsFunc(s.picks, func(p pick) bool { return !s.l.levels[level].placed.has(p.pos) })
+}
+
+// ceiling returns the highest network tier whose domains the gang may fill.
+func (s *search) ceiling() int {
+	if s.shape.within >= 0 {
+		return min(int(s.shape.within), s.l.tiers-1)
+	}
+	return s.l.tiers - 1
+}
+
+// findByNetwork fills picks from the nodes of a mask, which all lie in a span.
+func (s *search) findByNetwork(mask bitset, within span) bool {
+	s.picks = s.picks[:0]
+	shape := s.shape
+	if shape.form == mixed {
+		return s.findMixed(mask, within)
+	}
+	job := packing{
+		role: int32(shape.hardFirst[len(shape.roles)-1]), need: int32(shape.workers),
+		mask: mask, within: within, ceiling: s.ceiling(), maxLeaves: s.maxLeaves,
+	}
+	if shape.form == uneven {
+		job.largeRole = int32(shape.hardFirst[0])
+		job.large, job.largeNeed = s.tally(shape.hardFirst[0]), int32(shape.roles[job.largeRole].count)
+	}
+	job.tally = s.tally(int(job.role))
+	return s.pack(&job)
+}
+
+// height returns the lowest tier at which one domain holds all picks, or the
+// number of tiers if none does.
+func (s *search) height() int {
+	t := 0
+	for _, p := range s.picks {
+		for t < s.l.tiers && s.l.domainOf(p.pos, t) != s.l.domainOf(s.picks[0].pos, t) {
+			t++
+		}
+	}
+	return t
+}
+
+// spread counts the domains of a level that the picks lie in.
+func (s *search) spread(level int) int {
+	s.seen = extend(s.seen, len(s.l.domains))
+	s.stamp++
+	n := 0
+	for _, p := range s.picks {
+		if d := s.l.domainOf(p.pos, level); s.seen[d] != s.stamp {
+			s.seen[d] = s.stamp
+			n++
+		}
+	}
+	return n
+}
+
+// emit turns picks into workers with GPUs.
+func (s *search) emit(p *Placement) {
+	if len(s.shape.roles) > 1 {
+		slices.SortStableFunc(s.picks, func(a, b pick) int { return cmp.Compare(a.role, b.role) })
+	}
+	p.Workers = resize(p.Workers, len(s.picks))
+	for rank, pk := range s.picks {
+		i := s.c.order[pk.pos]
+		n := &s.st.nodes[i]
+		gpus := s.l.chooseGPUs(pk.pos, n.usable&^n.taken, int(s.shape.roles[pk.role].gpus))
+		p.Workers[rank] = Worker{NodeID{uint32(i) + 1, n.generation}, int(pk.role), gpus}
+		if !s.shape.distinct {
+			n.taken |= gpus
+		}
+	}
+	if !s.shape.distinct {
+		for _, w := range p.Workers {
+			s.st.nodes[w.Node.Index()].taken &^= w.GPUs
+		}
+	}
+}
+
+// Leaves returns the number of tier-0 domains that a placement spans, or 0 if
+// there is no topology. Nodes without a leaf count as one leaf for each switch
+// that they hang off, and as one more if they are under none.
+func (c *Cluster) Leaves(p *Placement) int {
+	if c.layout.tree.Tiers() == 0 {
+		return 0
+	}
+	s := c.begin(&c.live, nil, 0)
+	for _, w := range p.Workers {
+		if n := c.node(w.Node); n != nil {
+			s.picks = append(s.picks, pick{pos: n.pos})
+		}
+	}
+	return s.spread(0)
+}

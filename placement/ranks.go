@@ -1,0 +1,56 @@
+package placement
+
+import "fmt"
+
+// Rank is a Worker in the form for storing: by name.
+type Rank struct {
+	Node string `json:"node"`
+	Role int    `json:"role,omitzero"` // index in the request's roles
+	GPUs GPUSet `json:"gpus,omitzero"`
+}
+
+// Ranks returns an allocation's workers by name in a fresh slice, or nil if the
+// handle is stale.
+func (c *Cluster) Ranks(a Allocation) []Rank {
+	workers := c.Workers(a)
+	if workers == nil {
+		return nil
+	}
+	ranks := make([]Rank, len(workers))
+	for i, w := range workers {
+		ranks[i] = Rank{c.Name(w.Node), w.Role, w.GPUs}
+	}
+	return ranks
+}
+
+// Adopt books a gang that already runs, whole or not at all. It is Take by
+// name, except that the only conflict is a GPU that another allocation has: a
+// node may end up with more CPU, memory or workers than it should.
+func (c *Cluster) Adopt(shape *Shape, ranks []Rank) (Allocation, error) {
+	workers := c.adopted[:0]
+	for i, r := range ranks {
+		id, ok := c.Lookup(r.Node)
+		if !ok {
+			return Allocation{}, fmt.Errorf("rank %d: no node is named %q", i, r.Node)
+		}
+		workers = append(workers, Worker{id, r.Role, r.GPUs})
+	}
+	c.adopted = workers
+	return c.take(shape, workers, false)
+}
+
+// Place is the easy call: it compiles a request, finds it a place and takes it.
+// If there is no room now, the error is a *Blocked. Ranks tells where it went.
+func (c *Cluster) Place(r Request) (Allocation, error) {
+	shape, err := c.Compile(r)
+	if err != nil {
+		return Allocation{}, err
+	}
+	defer c.Forget(shape)
+	var p Placement
+	if !c.Find(shape, Scope{}, &p) {
+		blocked := c.Explain(shape, Scope{})
+		return Allocation{}, &blocked
+	}
+	return c.Take(shape, &p)
+}

@@ -1,0 +1,251 @@
+package placement
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/allot-sched/allot/topology"
+)
+
+// The names of the two NVLink tiers. Those of the network are "tier-0" for the
+// leaves, "tier-1" and so on, as [topology.TierName] gives them.
+const (
+	Accelerator = "accelerator"
+	SubDomain   = "sub-domain"
+)
+
+// Request describes a gang: workers that start together or not at all.
+type Request struct {
+	Roles []Role `json:"roles"`
+
+	// Within names the tier at which one domain must hold the whole gang.
+	Within string `json:"within,omitzero"`
+
+	// Prefer names the tier at which the gang should span as few domains as it
+	// can, before any other. Without it the order is NVLink, where the cluster
+	// has such domains, and then the network from the top down.
+	Prefer string `json:"prefer,omitzero"`
+
+	// Exclusive names a tier at which the gang shares no domain with other
+	// work: it takes only idle domains, and keeps others out while it runs.
+	Exclusive string `json:"exclusive,omitzero"`
+
+	// SameLabel names a label, such as the GPU model, that all the gang's nodes
+	// must have with one value, whichever it is.
+	SameLabel string `json:"same_label,omitzero"`
+}
+
+// Role is a number of identical workers, each of which lies on one node.
+type Role struct {
+	Name  string    `json:"name,omitzero"` // optional, but not shared with another role
+	Count int       `json:"count"`
+	Each  Resources `json:"each,omitzero"`
+
+	Selector    Selector     `json:"selector,omitzero"`
+	Tolerations []Toleration `json:"tolerations,omitempty"`
+	Avoid       []string     `json:"avoid,omitempty"` // names of nodes
+
+	// WholeNode gives each worker a node that has no other worker, and keeps it
+	// so. The worker is still assigned only the GPUs that Each asks for.
+	WholeNode bool `json:"whole_node,omitzero"`
+
+	// OnePerNode keeps each worker off the nodes of the gang's other workers
+	// that ask for the same, whatever their role.
+	OnePerNode bool `json:"one_per_node,omitzero"`
+
+	// Within names the tier at which one domain must hold the role or, with
+	// Segment, each of its segments.
+	Within string `json:"within,omitzero"`
+
+	// Segment cuts the role into runs of this many consecutive ranks, and must
+	// divide Count. Each lies in one domain of Within, by default Accelerator.
+	Segment int `json:"segment,omitzero"`
+}
+
+// Gang returns the request for a number of GPUs on the fewest nodes that hold
+// them, one worker to a node, split as evenly as possible: on nodes of 8, 12 is
+// 6+6 and 13 is 7+6. An uneven split has two roles. If gpus is negative or
+// gpusPerNode is not positive, Compile refuses the result.
+func Gang(gpus, gpusPerNode int) Request {
+	if gpus <= 0 {
+		return Request{Roles: []Role{{Count: 1, Each: Resources{GPUs: gpus}, OnePerNode: true}}}
+	}
+	if gpusPerNode <= 0 {
+		return Request{}
+	}
+	nodes := (gpus-1)/gpusPerNode + 1
+	each, larger := gpus/nodes, gpus%nodes
+	rest := Role{Count: nodes - larger, Each: Resources{GPUs: each}, OnePerNode: true}
+	if larger == 0 {
+		return Request{Roles: []Role{rest}}
+	}
+	return Request{Roles: []Role{{Count: larger, Each: Resources{GPUs: each + 1}, OnePerNode: true}, rest}}
+}
+
+// tier is a parsed tier name. Network tiers are their own numbers.
+type tier int
+
+const (
+	noTier tier = -1 - iota
+	acceleratorTier
+	subDomainTier
+)
+
+func parseTier(name string) (tier, bool) {
+	switch name {
+	case "":
+		return noTier, true
+	case Accelerator:
+		return acceleratorTier, true
+	case SubDomain:
+		return subDomainTier, true
+	}
+	t, ok := topology.ParseTier(name)
+	return tier(t), ok
+}
+
+func (t tier) nvlink() bool { return t < noTier }
+
+func (t tier) String() string {
+	switch t {
+	case noTier:
+		return ""
+	case acceleratorTier:
+		return Accelerator
+	case subDomainTier:
+		return SubDomain
+	}
+	return topology.TierName(int(t))
+}
+
+func validateTiers(names ...string) error {
+	for _, name := range names {
+		if _, ok := parseTier(name); !ok {
+			return fmt.Errorf("unknown tier %q: want tier-0, tier-1 and so on, %s or %s", name, Accelerator, SubDomain)
+		}
+	}
+	return nil
+}
+
+// Validate reports whether Compile would accept the request. Whether it fits a
+// given cluster is a question for [Cluster.Check].
+func (r Request) Validate() error {
+	if len(r.Roles) == 0 || len(r.Roles) > MaxRoles {
+		return fmt.Errorf("request has %d roles: want 1 to %d", len(r.Roles), MaxRoles)
+	}
+	workers := 0
+	for i := range r.Roles {
+		role := &r.Roles[i]
+		err := role.validate()
+		if role.Name != "" && slices.ContainsFunc(r.Roles[:i], func(o Role) bool { return o.Name == role.Name }) {
+			err = errors.New("another role has this name")
+		}
+		if err != nil && r.roleName(i) != "" {
+			err = fmt.Errorf("role %q: %w", r.roleName(i), err)
+		}
+		if err != nil {
+			return err
+		}
+		workers += role.Count
+	}
+	if workers > MaxWorkers {
+		return fmt.Errorf("request has %d workers: the limit is %d", workers, MaxWorkers)
+	}
+	return validateTiers(r.Within, r.Prefer, r.Exclusive)
+}
+
+// roleName names a role in messages. An only role needs no name.
+func (r Request) roleName(i int) string {
+	if r.Roles[i].Name != "" || len(r.Roles) == 1 {
+		return r.Roles[i].Name
+	}
+	return strconv.Itoa(i)
+}
+
+func (r *Role) validate() error {
+	if r.Count < 1 || r.Count > MaxWorkers {
+		return fmt.Errorf("%d workers: want 1 to %d", r.Count, MaxWorkers)
+	}
+	if r.Segment < 0 || r.Segment > 0 && r.Count%r.Segment != 0 {
+		return fmt.Errorf("segments of %d do not divide %d workers", r.Segment, r.Count)
+	}
+	if err := r.Each.validate(); err != nil {
+		return fmt.Errorf("each worker asks for %w", err)
+	}
+	if err := r.Selector.validate(); err != nil {
+		return fmt.Errorf("selector: %w", err)
+	}
+	return validateTiers(r.Within)
+}
+
+func (r Request) clone() Request {
+	r.Roles = slices.Clone(r.Roles)
+	for i := range r.Roles {
+		role := &r.Roles[i]
+		role.Each, role.Selector = role.Each.clone(), role.Selector.clone()
+		role.Tolerations, role.Avoid = slices.Clone(role.Tolerations), slices.Clone(role.Avoid)
+	}
+	return r
+}
+
+// key is an encoding under which only equal requests are equal.
+type key []byte
+
+func (k key) number(n int) key   { return k.amount(int64(n)) }
+func (k key) amount(n int64) key { return binary.AppendVarint(k, n) }
+func (k key) text(s string) key  { return append(k.number(len(s)), s...) }
+
+func (k key) flag(b bool) key {
+	if b {
+		return append(k, 1)
+	}
+	return append(k, 0)
+}
+
+func (k key) texts(list []string) key {
+	k = k.number(len(list))
+	for _, s := range list {
+		k = k.text(s)
+	}
+	return k
+}
+
+func (k key) request(r *Request) key {
+	k = k.text(r.Within).text(r.Prefer).text(r.Exclusive).text(r.SameLabel)
+	for i := range r.Roles {
+		role := &r.Roles[i]
+		k = k.text(role.Name).number(role.Count).flag(role.OnePerNode).text(role.Within).number(role.Segment)
+		k = k.demand(role).filter(role)
+	}
+	return k
+}
+
+func (k key) demand(r *Role) key {
+	k = k.number(r.Each.GPUs).amount(r.Each.MilliCPU).amount(r.Each.Memory).flag(r.WholeNode).number(len(r.Each.Named))
+	for _, name := range sortedKeys(r.Each.Named) {
+		k = k.text(name).amount(r.Each.Named[name])
+	}
+	return k
+}
+
+func (k key) filter(r *Role) key {
+	k = k.texts(r.Avoid).number(len(r.Selector.Labels))
+	for _, name := range sortedKeys(r.Selector.Labels) {
+		k = k.text(name).text(r.Selector.Labels[name])
+	}
+	k = k.number(len(r.Selector.AnyOf))
+	for _, all := range r.Selector.AnyOf {
+		k = k.number(len(all))
+		for _, req := range all {
+			k = k.text(req.Key).text(string(req.Operator)).texts(req.Values)
+		}
+	}
+	k = k.number(len(r.Tolerations))
+	for _, t := range r.Tolerations {
+		k = k.text(t.Key).text(t.Value).flag(t.AnyValue).text(t.Effect)
+	}
+	return k
+}

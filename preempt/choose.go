@@ -1,0 +1,271 @@
+package preempt
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/allot-sched/allot/placement"
+)
+
+// maxOptions is how many of the most promising sets of bins are solved in full.
+const maxOptions = 8
+
+// chooser picks the bins in which to evict.
+type chooser struct {
+	options []option
+	picked  []int32 // the bins of all options
+	prices  []int64 // for each bin, the running total of its cheapest workers
+	left    []int32
+}
+
+// option is a set of bins that can hold the gang.
+type option struct {
+	bins     span // in picked
+	tier     int  // of the domain that holds them all
+	estimate int64
+}
+
+// surcharged makes a plan that reaches one tier higher win only if it is about
+// a fifth cheaper.
+func surcharged(weight int64, tier int) int64 { return weight + weight/4*int64(min(tier, 8)) }
+
+// searchModel sets victims to the best that the model finds for a shape of one
+// role, and reports whether they make a proved plan for the query's own shape.
+func (s *Selector) searchModel(shape *placement.Shape) bool {
+	r := shape.Request()
+	if r.Exclusive != "" {
+		return false
+	}
+	wantsNVLink := r.Prefer == "" || r.Prefer == placement.Accelerator || r.Prefer == placement.SubDomain
+	if tree := s.cluster.Topology(); wantsNVLink && len(tree.Accelerators()) > 0 && r.Within != placement.SubDomain {
+		if len(tree.SubDomains()) > 0 && s.searchBins(shape, placement.SubDomain) {
+			return true
+		}
+		if r.Within != placement.Accelerator && s.searchBins(shape, placement.Accelerator) {
+			return true
+		}
+	}
+	return s.searchBins(shape, binTier(&r))
+}
+
+// searchBins is searchModel for the domains of one tier.
+func (s *Selector) searchBins(shape *placement.Shape, tier string) bool {
+	if s.modelled != shape || s.tier != tier {
+		s.survey(shape, tier)
+	}
+	r := shape.Request()
+	need := int32(shape.Workers())
+	fewest := s.listOptions(need, s.ceiling(&r))
+	best, doubtful := int64(math.MaxInt64), false
+	for range min(len(s.options), maxOptions) {
+		o := s.nextOption()
+		if o.estimate >= best {
+			break
+		}
+		bins := s.picked[o.bins.first:o.bins.end]
+		if weight := surcharged(s.solve(bins, need), o.tier); weight < best {
+			best, s.victims, doubtful = weight, append(s.victims[:0], s.solution...), s.doubtful
+		}
+	}
+	if best == math.MaxInt64 || shape != s.shape {
+		return false
+	}
+	scope := s.scope
+	if tier == leafTier {
+		s.scope.MaxLeaves = fewest
+	}
+	ok := s.prove()
+	if ok && len(s.victims) > 1 && (doubtful || fewest > 1 || tier != leafTier) {
+		ok = s.shrinkAsTight(s.victims)
+	}
+	s.scope = scope
+	return ok
+}
+
+// nextOption removes and returns the option with the lowest estimate.
+func (c *chooser) nextOption() option {
+	best := 0
+	for i := range c.options {
+		if c.options[i].estimate < c.options[best].estimate {
+			best = i
+		}
+	}
+	o := c.options[best]
+	c.options = slices.Delete(c.options, best, best+1)
+	return o
+}
+
+// listOptions fills options with ways to use the fewest bins, and returns that
+// number.
+func (s *Selector) listOptions(need int32, ceiling int) int {
+	s.options, s.picked, s.prices = s.options[:0], s.picked[:0], s.prices[:0]
+	if s.listSingles(need, false) {
+		return 1
+	}
+	fewest := s.maxBins()
+	if ceiling > 0 && fewest > 1 {
+		fewest = s.listGroups(need, ceiling)
+	}
+	if len(s.options) == 0 && s.tier == leafTier && s.listSingles(need, true) {
+		return 1
+	}
+	return fewest
+}
+
+func (s *Selector) listSingles(need int32, standIn bool) bool {
+	for i := range s.bins {
+		if b := &s.bins[i]; b.most >= need && b.standIn == standIn {
+			if len(s.options) == 0 {
+				s.shareWeights(need, true)
+			}
+			s.price(b)
+			s.picked = append(s.picked, int32(i))
+			at := int32(len(s.picked))
+			s.options = append(s.options, option{span{at - 1, at}, 0, s.estimate(b, need)})
+		}
+	}
+	return len(s.options) > 0
+}
+
+func (s *Selector) listGroups(need int32, ceiling int) int {
+	s.shareWeights(need, false)
+	for i := range s.bins {
+		s.price(&s.bins[i])
+	}
+	fewest := s.maxBins()
+	s.climb(0)
+	for tier := 1; tier <= ceiling; tier++ {
+		s.climb(tier)
+		for first := int32(0); int(first) < len(s.bins); {
+			g := s.group(first)
+			first = g.end
+			covered, n := s.reach(g, 0, need, fewest)
+			if covered < need || n == 1 {
+				continue
+			}
+			if n < fewest {
+				fewest, s.options, s.picked = n, s.options[:0], s.picked[:0]
+			}
+			s.pickBins(g, need, n, tier)
+		}
+	}
+	return fewest
+}
+
+// pickBins adds an option of n bins from a group. It takes the one with the
+// cheapest workers, again and again, among those that leave the rest coverable.
+func (s *Selector) pickBins(g span, need int32, n, tier int) {
+	s.left = s.left[:0]
+	for i := g.first; i < g.end; i++ {
+		if s.bins[i].most > 0 {
+			s.left = append(s.left, i)
+		}
+	}
+	slices.SortFunc(s.left, func(a, b int32) int { return cmp.Or(cmp.Compare(s.bins[b].most, s.bins[a].most), cmp.Compare(a, b)) })
+	o := option{bins: span{first: int32(len(s.picked))}, tier: tier}
+	for ; n > 0; n-- {
+		least := need
+		for _, i := range s.left[:n-1] {
+			least -= s.bins[i].most
+		}
+		best, bestUnit := 0, int64(math.MaxInt64)
+		for at, i := range s.left {
+			b := &s.bins[i]
+			if b.most < least {
+				break
+			}
+			if take := min(b.most, need); s.estimate(b, take)/int64(take) < bestUnit {
+				best, bestUnit = at, s.estimate(b, take)/int64(take)
+			}
+		}
+		b := &s.bins[s.left[best]]
+		o.estimate += s.estimate(b, min(b.most, need))
+		need -= b.most
+		s.picked = append(s.picked, s.left[best])
+		s.left = slices.Delete(s.left, best, best+1)
+	}
+	o.bins.end, o.estimate = int32(len(s.picked)), surcharged(o.estimate, tier)
+	slices.Sort(s.picked[o.bins.first:])
+	for _, other := range s.options {
+		if slices.Equal(s.picked[other.bins.first:other.bins.end], s.picked[o.bins.first:]) {
+			return
+		}
+	}
+	s.options = append(s.options, o)
+}
+
+// shareWeights spreads each run's weight over the sites that its eviction can
+// help, of which the gang uses at most need. With byBin, it does so afresh in
+// each bin, since the gang will use only one.
+func (s *Selector) shareWeights(need int32, byBin bool) {
+	for i := range s.runs {
+		r := &s.runs[i]
+		for links := s.links[r.first:r.end]; len(links) > 0; {
+			n, useful, bin := 0, int32(0), int32(-1)
+			for ; n < len(links); n++ {
+				here := s.sites[links[n].site].bin
+				if here < 0 {
+					continue
+				}
+				if byBin && bin >= 0 && here != bin {
+					break
+				}
+				useful, bin = useful+1, here
+			}
+			share := r.weight
+			if useful > 1 {
+				share /= int64(min(useful, need))
+			}
+			for j := range links[:n] {
+				links[j].share = share
+			}
+			links = links[n:]
+		}
+	}
+}
+
+// price works out a bin's running totals.
+func (s *Selector) price(b *bin) {
+	first := len(s.prices)
+	for i := b.sites; i >= 0; i = s.sites[i].nextInBin {
+		st := &s.sites[i]
+		st.price = s.sitePrice(st)
+		for range min(st.most-st.base, int32(s.modelled.Workers())) {
+			s.prices = append(s.prices, st.price)
+		}
+	}
+	own := s.prices[first:]
+	slices.Sort(own)
+	for i := 1; i < len(own); i++ {
+		own[i] += own[i-1]
+	}
+	b.prices = span{int32(first), int32(len(s.prices))}
+}
+
+// sitePrice errs on the low side, so that no good option is passed over.
+func (s *Selector) sitePrice(st *site) int64 {
+	lacking := (st.base+1)*s.each - st.free
+	all, perGPU := int64(0), int64(math.MaxInt64)
+	for l := st.links; l >= 0; l = s.links[l].next {
+		ln := &s.links[l]
+		if all += ln.share; ln.gpus > 0 && lacking < st.gpus {
+			perGPU = min(perGPU, ln.share/int64(ln.gpus))
+		}
+	}
+	if st.coarse || lacking >= st.gpus {
+		if gain := st.most - st.base; gain > 1 {
+			return all / int64(gain)
+		}
+		return all
+	}
+	return perGPU * int64(lacking)
+}
+
+// estimate guesses the weight of making room for n workers in a priced bin.
+func (s *Selector) estimate(b *bin, n int32) int64 {
+	if n <= b.room {
+		return 0
+	}
+	return s.prices[b.prices.first+n-b.room-1]
+}

@@ -1,0 +1,168 @@
+package preempt
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/allot-sched/allot/placement"
+)
+
+// Candidate is a run that may be evicted once its protection has ended. One
+// whose handle is stale is ignored, as is a second mention of the same run.
+type Candidate struct {
+	Run placement.Allocation
+
+	// Cost is the harm of evicting it, in any unit; less than zero counts as
+	// zero. Between equal costs, fewer GPUs are evicted.
+	Cost int64
+
+	ProtectedUntil time.Duration
+}
+
+// Plan is the answer to a query, and a buffer that the next one reuses.
+type Plan struct {
+	// Victims must all be released before Placement can be taken. They are in
+	// the order of the candidates.
+	Victims   []placement.Allocation
+	Placement placement.Placement
+
+	Cost  int64         // of all victims, or the largest int64 if it is more
+	Start time.Duration // when the victims may be evicted
+
+	// Short is set when there is no plan. The sum of [placement.Cluster.Room]
+	// over the nodes in scope, with the candidates gone, must grow by at least
+	// this much for there to be one. It is 1 where more is not known, and a gang
+	// of several roles or with exclusive domains may then need only another
+	// kind of room.
+	Short int
+}
+
+// Selector chooses victims on one cluster. It remembers nothing that affects an
+// answer, and allocates nothing once its buffers have grown.
+type Selector struct {
+	cluster *placement.Cluster
+
+	// The query in progress.
+	shape *placement.Shape
+	scope placement.Scope
+	plan  *Plan
+
+	graph
+	model
+	subset  subset
+	victims []int32 // indexes in runs: the best set so far
+	order   []int32
+	needed  []int32
+	inside  placement.NodeSet
+	pending []Candidate
+	proxies proxies
+}
+
+// New returns a selector for a cluster.
+func New(cluster *placement.Cluster) *Selector { return &Selector{cluster: cluster} }
+
+// Plan looks for victims, among the candidates whose protection has ended by
+// now, that make room for a shape. It fills plan and reports whether there are
+// any such. If the shape fits already, the plan has no victims.
+func (s *Selector) Plan(now time.Duration, shape *placement.Shape, scope placement.Scope, candidates []Candidate, plan *Plan) bool {
+	return s.begin(now, shape, scope, plan) || s.choose(candidates)
+}
+
+// begin starts a query, and reports whether it needs no victim.
+func (s *Selector) begin(now time.Duration, shape *placement.Shape, scope placement.Scope, plan *Plan) bool {
+	s.shape, s.scope, s.plan = shape, scope, plan
+	plan.Victims, plan.Cost, plan.Start, plan.Short = plan.Victims[:0], 0, now, 0
+	return s.fits()
+}
+
+func (s *Selector) fits() bool { return s.cluster.Find(s.shape, s.scope, &s.plan.Placement) }
+
+// choose plans for the time plan.Start.
+func (s *Selector) choose(candidates []Candidate) bool {
+	plan := s.plan
+	plan.Short = 1
+	if s.shape == nil {
+		return false
+	}
+	s.gather(candidates, plan.Start)
+	if !s.search() {
+		plan.Placement.Workers = plan.Placement.Workers[:0]
+		return false
+	}
+	slices.Sort(s.victims)
+	for _, v := range s.victims {
+		plan.Victims = append(plan.Victims, s.runs[v].handle)
+		plan.Cost = saturatingAdd(plan.Cost, s.runs[v].cost)
+	}
+	plan.Short = 0
+	return true
+}
+
+// search sets victims and the placement. A quick model of the nodes that the
+// candidates touch settles most queries; where a request is more than the model
+// can express, trials with real placements have the last word.
+func (s *Selector) search() bool {
+	request := s.shape.Request()
+	s.victims = s.victims[:0]
+	if s.shape.Workers() == 1 && !s.fenced && request.Exclusive == "" {
+		if !s.cheapestNode() {
+			return false
+		}
+		// A search that was cut short may have left a spare victim.
+		return s.prove() && (!s.subset.cutShort || s.shrink(s.victims)) || s.searchByTrial()
+	}
+	s.survey(s.shape, binTier(&request))
+	if short := s.shortfall(&request); short > 0 && !s.fenced {
+		s.plan.Short = short
+		return false
+	}
+	if len(request.Roles) > 1 || request.Roles[0].Within != "" || request.Roles[0].Segment > 0 {
+		s.searchModel(s.proxies.of(s.cluster, s.shape))
+	} else if s.searchModel(s.shape) {
+		return true
+	}
+	return s.searchByTrial()
+}
+
+// Earliest is Plan for the first time, not before now, at which enough
+// protections have ended. It supposes that nothing else starts or ends. It
+// returns false if the shape would not fit even without all the candidates.
+func (s *Selector) Earliest(now time.Duration, shape *placement.Shape, scope placement.Scope, candidates []Candidate, plan *Plan) bool {
+	if s.begin(now, shape, scope, plan) {
+		return true
+	}
+	s.pending = append(s.pending[:0], candidates...)
+	slices.SortFunc(s.pending, func(a, b Candidate) int { return cmp.Compare(a.ProtectedUntil, b.ProtectedUntil) })
+	if len(s.pending) > 0 {
+		plan.Start = max(now, s.lastNeeded(s.pending).ProtectedUntil)
+	}
+	if !s.choose(candidates) {
+		plan.Start = now
+		return false
+	}
+	return true
+}
+
+// lastNeeded returns the end of the shortest prefix of a list that makes room,
+// or else the end of the list. Each half that is too little stays released, so
+// the bisection releases no more runs than the list has.
+func (s *Selector) lastNeeded(list []Candidate) Candidate {
+	defer s.undo(s.cluster.Mark())
+	for len(list) > 1 {
+		mark, half := s.cluster.Mark(), len(list)/2
+		for _, c := range list[:half] {
+			_ = s.cluster.Release(c.Run) // stale handles are ignored
+		}
+		if s.fits() {
+			s.undo(mark)
+			list = list[:half]
+		} else {
+			list = list[half:]
+		}
+	}
+	return list[0]
+}
+
+// undo ends one of the selector's own marks, which cannot be stale.
+func (s *Selector) undo(mark placement.Mark) { _ = s.cluster.Undo(mark) }
