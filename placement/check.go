@@ -48,3 +48,29 @@ func (c *Cluster) fewestLeaves(st *state, shape *Shape, scope Scope) int {
 	}
 	return fewest
 }
+
+// Fits reports whether Find would succeed if every allocation were released.
+// Unlike Check, it minds closed nodes, bad GPUs and what others hold. It reads
+// every node.
+func (c *Cluster) Fits(shape *Shape, scope Scope) bool {
+	if c.entry(shape) == nil {
+		return false
+	}
+	// The empty cluster borrows the nodes' conditions for one search.
+	swap := func(lend bool) {
+		for i := range c.slots {
+			s := &c.slots[i]
+			if !c.live.nodes[i].present || s.open && s.bad|s.heldGPUs == 0 && s.held.isZero() {
+				continue
+			}
+			if ideal := (slot{s.spec, condition{open: true}}); lend {
+				c.empty.restate(int32(i), &ideal, s)
+			} else {
+				c.empty.restate(int32(i), s, &ideal)
+			}
+		}
+	}
+	swap(true)
+	defer swap(false)
+	return c.begin(&c.empty, shape, scope.MaxLeaves).find(scope)
+}

@@ -11,9 +11,12 @@ type Rank struct {
 
 // Ranks returns an allocation's workers by name in a fresh slice, or nil if the
 // handle is stale.
-func (c *Cluster) Ranks(a Allocation) []Rank {
-	workers := c.Workers(a)
-	if workers == nil {
+func (c *Cluster) Ranks(a Allocation) []Rank { return c.RanksOf(&Placement{c.Workers(a)}) }
+
+// RanksOf is Ranks for a placement that has not been taken.
+func (c *Cluster) RanksOf(p *Placement) []Rank {
+	workers := p.Workers
+	if len(workers) == 0 {
 		return nil
 	}
 	ranks := make([]Rank, len(workers))

@@ -32,6 +32,10 @@ type Resources struct {
 	Named    map[string]int64 `json:"named,omitempty"` // further resources, such as "rdma"
 }
 
+func (r Resources) isZero() bool {
+	return r.GPUs == 0 && r.MilliCPU == 0 && r.Memory == 0 && len(r.Named) == 0
+}
+
 func (r Resources) clone() Resources {
 	if len(r.Named) == 0 {
 		r.Named = nil
