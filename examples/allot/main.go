@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/allot-sched/allot/examples/allot/internal/simcmd"
 )
 
 func main() { os.Exit(run()) }
@@ -47,5 +49,6 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.AddCommand(simcmd.New())
 	return root
 }

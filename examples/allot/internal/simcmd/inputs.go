@@ -1,0 +1,180 @@
+package simcmd
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allot-sched/allot/internal/budgetfile"
+	"github.com/allot-sched/allot/internal/timetext"
+	"github.com/allot-sched/allot/internal/topofile"
+	"github.com/allot-sched/allot/scheduler"
+	"github.com/allot-sched/allot/scheduler/sim"
+	"github.com/allot-sched/allot/topology"
+)
+
+const maxNodes = 99_999
+
+// inputs is all that the flags and files say.
+type inputs struct {
+	config sim.Config
+	trace  sim.Trace // Empty for the made-up month.
+}
+
+func (o *options) read(cmd *cobra.Command) (*inputs, error) {
+	in := new(inputs)
+	tree, err := o.readTopology(cmd)
+	if err != nil {
+		return nil, err
+	}
+	if o.jobs != "" {
+		if in.trace, err = o.readJobs(cmd); err != nil {
+			return nil, err
+		}
+	}
+	epoch, err := o.findEpoch(in.trace)
+	if err != nil {
+		return nil, err
+	}
+	var budgets budgetfile.File
+	if o.budgets != "" {
+		if budgets, err = budgetfile.Load(o.budgets, epoch); err != nil {
+			return nil, err
+		}
+	}
+
+	c := &in.config
+	*c = sim.Config{Topology: tree, GPUsPerNode: o.gpusPerNode, Budgets: budgets.Budgets, Jobs: in.trace.Jobs}
+	if o.jobs == "" {
+		if *c, err = sim.Month(sim.Workload{Topology: tree, GPUsPerNode: o.gpusPerNode, Budgets: budgets.Budgets, Load: o.load, Seed: o.seed}); err != nil {
+			return nil, err
+		}
+	}
+	c.Engine, c.Epoch, c.Estimates = engineConfig(budgets), epoch, o.estimates
+	c.WarmUp, c.StartUp, c.Checkpoint, c.Grace = o.warmUp.setting(), o.startUp.setting(), o.checkpoint.setting(), o.grace.setting()
+	if o.until != "" {
+		if c.Until, err = parseUntil(o.until, epoch); err != nil {
+			return nil, fmt.Errorf("--until %q: %w", o.until, err)
+		}
+	}
+	if o.faults != "" {
+		err = withInput(cmd, o.faults, func(name string, r io.Reader) (err error) {
+			c.Faults, err = sim.ReadFaults(name, r, epoch)
+			return err
+		})
+	}
+	return in, err
+}
+
+func engineConfig(f budgetfile.File) scheduler.Config {
+	return scheduler.Config{Books: f.Books, Policy: f.Policy}
+}
+
+func (o *options) readTopology(cmd *cobra.Command) (*topology.Tree, error) {
+	if o.topology == "" {
+		return regularCluster(o.nodes)
+	}
+	tree, err := topofile.Load(o.topology, topofile.Options{Hosts: o.hosts, Stdin: cmd.InOrStdin()})
+	if err != nil {
+		return nil, err
+	}
+	const listed = 3
+	findings := tree.Findings()
+	for _, f := range findings[:min(len(findings), listed)] {
+		note(cmd, "%s: %s", o.topology, f)
+	}
+	if len(findings) > listed {
+		note(cmd, "%s: %d more findings; allot topo show lists them", o.topology, len(findings)-listed)
+	}
+	return tree, nil
+}
+
+// regularCluster has 16 nodes to a leaf and 4 leaves to a spine. Its nodes'
+// names do not depend on their number, so that one file of faults suits any size.
+func regularCluster(n int) (*topology.Tree, error) {
+	nodes := make([]topology.Node, n)
+	for i := range nodes {
+		nodes[i] = topology.Node{Name: fmt.Sprintf("gpu%05d", i+1), Path: []string{fmt.Sprint("leaf", i/16+1), fmt.Sprint("spine", i/64+1), "core"}}
+	}
+	return topology.Build(nodes)
+}
+
+func (o *options) readJobs(cmd *cobra.Command) (sim.Trace, error) {
+	options := sim.ReadOptions{Columns: map[string]string{}, MinRuntime: o.minRuntime.setting()}
+	for _, pair := range o.columns {
+		ours, theirs, found := strings.Cut(pair, "=")
+		ours = strings.ReplaceAll(strings.ToLower(strings.TrimSpace(ours)), "-", "_")
+		if _, twice := options.Columns[ours]; twice || !found {
+			return sim.Trace{}, fmt.Errorf("--columns %q: want ours=theirs, once for each of our columns", pair)
+		}
+		options.Columns[ours] = strings.TrimSpace(theirs)
+	}
+	var trace *sim.Trace
+	err := withInput(cmd, o.jobs, func(name string, r io.Reader) (err error) {
+		trace, err = sim.ReadJobs(name, r, options)
+		return err
+	})
+	if errors.Is(err, sim.ErrMissingColumn) {
+		return sim.Trace{}, fmt.Errorf("%w; name the trace's own columns with --columns ours=theirs", err)
+	} else if err != nil {
+		return sim.Trace{}, err
+	}
+	if len(trace.Ignored) > 0 {
+		note(cmd, "%s: ignored columns: %s", o.jobs, strings.Join(trace.Ignored, ", "))
+	}
+	var skipped []string
+	for i, n := range []int{trace.Skipped.Steps, trace.Skipped.NeverRan, trace.Skipped.NoGPUs} {
+		if n > 0 {
+			skipped = append(skipped, fmt.Sprint([]string{"job steps: ", "never ran: ", "without GPUs: "}[i], n))
+		}
+	}
+	if len(skipped) > 0 {
+		note(cmd, "%s: skipped rows (%s)", o.jobs, strings.Join(skipped, ", "))
+	}
+	return *trace, nil
+}
+
+func withInput(cmd *cobra.Command, path string, read func(name string, r io.Reader) error) error {
+	if path == "-" {
+		return read("stdin", cmd.InOrStdin())
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return read(path, file)
+}
+
+func (o *options) findEpoch(trace sim.Trace) (time.Time, error) {
+	if o.epoch == "" {
+		return trace.Epoch, nil
+	}
+	if !trace.Epoch.IsZero() {
+		return time.Time{}, fmt.Errorf("--epoch cannot go with %s, whose time zero is its earliest date", o.jobs)
+	}
+	epoch, err := timetext.Date(o.epoch)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("--epoch %q: %w", o.epoch, err)
+	}
+	return epoch, nil
+}
+
+func parseUntil(text string, epoch time.Time) (time.Duration, error) {
+	until, err := timetext.Duration(text)
+	if date, dateErr := timetext.Date(text); dateErr == nil {
+		if epoch.IsZero() {
+			return 0, timetext.ErrNoEpoch
+		}
+		until, err = date.Sub(epoch), nil
+	}
+	if err == nil && (until <= 0 || until > timetext.Longest) {
+		err = errors.New("must be after time zero, by at most 20 years")
+	}
+	return until, err
+}

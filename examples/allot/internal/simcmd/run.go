@@ -1,0 +1,152 @@
+package simcmd
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allot-sched/allot/internal/budgetfile"
+	"github.com/allot-sched/allot/internal/timetext"
+	"github.com/allot-sched/allot/scheduler/sim"
+)
+
+// note tells the user something that is no part of the report.
+func note(cmd *cobra.Command, format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		text = strconv.Quote(text)
+	}
+	fmt.Fprintln(cmd.ErrOrStderr(), text)
+}
+
+func (o *options) run(cmd *cobra.Command) error {
+	err := o.simulate(cmd)
+	switch {
+	case errors.Is(err, timetext.ErrNoEpoch):
+		return fmt.Errorf("%w; give it with --epoch", err)
+	case errors.Is(err, context.Canceled):
+		return errors.New("interrupted")
+	}
+	return err
+}
+
+// variant is one of the simulations to run.
+type variant struct {
+	name   string
+	config sim.Config
+}
+
+func (o *options) variants(config sim.Config) ([]variant, error) {
+	all := []variant{{"allot", config}}
+	config.Estimates = false
+	for _, other := range o.compare {
+		if other == baselines {
+			for _, baseline := range []sim.Baseline{sim.FirstCome, sim.Priority} {
+				c := config
+				c.Baseline = baseline
+				all = append(all, variant{string(baseline), c})
+			}
+			continue
+		}
+		file, err := budgetfile.Load(other, config.Epoch)
+		if err != nil {
+			return nil, err
+		}
+		c := config
+		c.Budgets, c.Engine = file.Budgets, engineConfig(file)
+		all = append(all, variant{other, c})
+		if o.budgets != "" {
+			all[0].name = o.budgets
+		}
+	}
+	return all, nil
+}
+
+func (o *options) simulate(cmd *cobra.Command) error {
+	in, err := o.read(cmd)
+	if err != nil {
+		return err
+	}
+	variants, err := o.variants(in.config)
+	if err != nil {
+		return err
+	}
+	if o.jobs != "" && o.topology == "" && !cmd.Flags().Changed("nodes") {
+		note(cmd, "assuming %d nodes; describe the cluster with --nodes or --topology", o.nodes)
+	}
+	if o.writeInputs != "" {
+		if err := writeInputs(o.writeInputs, in.config); err != nil {
+			return err
+		}
+	}
+
+	var reports []*sim.Report
+	err = withOutput(cmd, o.report, func(page io.Writer) error {
+		err := withOutput(cmd, o.events, func(events io.Writer) (err error) {
+			variants[0].config.Events = events
+			reports, err = runAll(cmd, variants)
+			return err
+		})
+		if err != nil || page == nil {
+			return err
+		}
+		return sim.WriteHTML(page, reports...)
+	})
+	if err != nil {
+		return err
+	}
+	if err := o.print(cmd, in, reports); err != nil {
+		return err
+	}
+	if stuck := reports[0].Stuck; len(stuck) > 0 {
+		const listed = 10
+		return fmt.Errorf("stopped early: no job saved any work for a whole window; stuck jobs (%d): %q", len(stuck), stuck[:min(len(stuck), listed)])
+	}
+	return nil
+}
+
+func runAll(cmd *cobra.Command, variants []variant) ([]*sim.Report, error) {
+	bar := newProgress(cmd.ErrOrStderr())
+	defer bar.clear()
+	var reports []*sim.Report
+	for i, v := range variants {
+		v.config.Progress = bar.follow(v)
+		report, err := sim.Run(cmd.Context(), v.config)
+		if err != nil && i > 0 {
+			return nil, fmt.Errorf("under %s: %w", v.name, err)
+		} else if err != nil {
+			return nil, err
+		}
+		report.Name = v.name
+		reports = append(reports, report)
+	}
+	return reports, nil
+}
+
+func (o *options) print(cmd *cobra.Command, in *inputs, reports []*sim.Report) error {
+	out := cmd.OutOrStdout()
+	if o.events == "-" || o.report == "-" {
+		out = cmd.ErrOrStderr()
+	}
+	if o.json {
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(struct {
+			*sim.Report
+			Skipped  sim.Skipped   `json:"skipped,omitzero"`
+			Ignored  []string      `json:"ignored_columns,omitempty"`
+			Compared []*sim.Report `json:"compared,omitempty"`
+		}{reports[0], in.trace.Skipped, in.trace.Ignored, reports[1:]})
+	}
+	if o.jobs == "" {
+		fmt.Fprint(out, "A made-up month at a research lab. Replay your own with --jobs; see --help.\n\n")
+	}
+	return sim.WriteText(out, reports...)
+}

@@ -1,0 +1,200 @@
+// Package budgetfile reads and writes the YAML file that holds a pool's groups
+// and policy.
+//
+//	groups:
+//	  language:
+//	    share: 60
+//	    groups:
+//	      pretrain: {share: 3, cap: 512}
+//	      adapt:
+//	        share: 1
+//	        changes:
+//	          - {from: 2026-05-01, until: 2026-05-16, share: 4}
+//	  vision: {share: 40}
+//	policy:
+//	  window: 7d
+//	  margin_percent: 25
+//
+// Every key is checked, and errors name the file, the line and the value.
+package budgetfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/allot-sched/allot/fairshare"
+	"github.com/allot-sched/allot/scheduler"
+)
+
+// Limits on a file. Groups and changes count each time an alias repeats them.
+const (
+	maxBytes   = 8 << 20
+	maxGroups  = 100_000
+	maxChanges = 100_000
+	maxDepth   = 32
+)
+
+// File is what a budgets file holds.
+type File struct {
+	// Budgets are in the order of the file, each parent before its children.
+	Budgets []scheduler.Budget
+	Policy  scheduler.Policy
+	Books   fairshare.Config
+}
+
+// Load reads the file at path. Dates become offsets from epoch.
+func Load(path string, epoch time.Time) (File, error) {
+	in, err := os.Open(path)
+	if err != nil {
+		return File{}, err
+	}
+	defer in.Close()
+	data, err := io.ReadAll(io.LimitReader(in, maxBytes+1))
+	if err != nil {
+		return File{}, err
+	}
+	return Parse(path, data, epoch)
+}
+
+// Parse reads a file's contents, and calls it name in errors. Dates become
+// offsets from epoch.
+func Parse(name string, data []byte, epoch time.Time) (File, error) {
+	if len(data) > maxBytes {
+		return File{}, fmt.Errorf("%s: larger than the limit of %d MiB", name, maxBytes>>20)
+	}
+	p := parser{name: name, epoch: epoch}
+	root, err := p.document(data)
+	if err != nil {
+		return File{}, err
+	}
+	top, err := p.fields(root, "the file", "groups", "policy")
+	if err != nil {
+		return File{}, err
+	}
+	if err := p.groups(top["groups"], "", 1); err != nil {
+		return File{}, err
+	}
+	if len(p.file.Budgets) == 0 {
+		return File{}, p.errorf(root, "no groups: list them under a top-level \"groups\" key")
+	}
+	if err := p.policy(top["policy"]); err != nil {
+		return File{}, err
+	}
+	return p.file, nil
+}
+
+type parser struct {
+	name    string
+	epoch   time.Time
+	file    File
+	changes int
+}
+
+func (p *parser) errorf(at *yaml.Node, format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %w", p.name, at.Line, fmt.Errorf(format, args...))
+}
+
+// badValue reports the value of a key.
+func (p *parser) badValue(key string, value *yaml.Node, why error) error {
+	return p.errorf(value, "%s %s: %w", key, describe(value), why)
+}
+
+func describe(n *yaml.Node) string {
+	switch n.Kind {
+	case yaml.MappingNode:
+		return "(a mapping)"
+	case yaml.SequenceNode:
+		return "(a list)"
+	}
+	return fmt.Sprintf("%.80q", n.Value)
+}
+
+// document returns the root of the only document in data.
+func (p *parser) document(data []byte) (*yaml.Node, error) {
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var doc yaml.Node
+		err := decoder.Decode(&doc)
+		switch {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, fmt.Errorf("%s: the file is empty", p.name)
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, p.syntaxError(data, err)
+		case len(doc.Content) == 0 || isEmpty(doc.Content[0]):
+		case root != nil:
+			return nil, p.errorf(doc.Content[0], "a second YAML document; the file must hold one")
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+func (p *parser) syntaxError(data []byte, err error) error {
+	for i, line := range bytes.Split(data, []byte("\n")) {
+		if text := bytes.TrimLeft(line, " "); bytes.HasPrefix(text, []byte("\t")) && len(bytes.TrimSpace(text)) > 0 {
+			return fmt.Errorf("%s:%d: %.80q is indented with a tab; YAML needs spaces", p.name, i+1, bytes.TrimSpace(text))
+		}
+	}
+	return fmt.Errorf("%s: %w", p.name, err)
+}
+
+func isEmpty(n *yaml.Node) bool { return n == nil || n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
+
+func resolve(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+type entry struct{ key, value *yaml.Node }
+
+// entries lists a mapping in order, and refuses a repeated key.
+func (p *parser) entries(n *yaml.Node, what string) ([]entry, error) {
+	if isEmpty(n) {
+		return nil, nil
+	}
+	if n.Kind != yaml.MappingNode {
+		return nil, p.errorf(n, "%s is %s, want lines of \"key: value\"", what, describe(n))
+	}
+	all := make([]entry, 0, len(n.Content)/2)
+	seen := make(map[string]int)
+	for pair := range slices.Chunk(n.Content, 2) {
+		key := resolve(pair[0])
+		if key.Kind != yaml.ScalarNode {
+			return nil, p.errorf(key, "a key in %s is %s, want a name", what, describe(key))
+		}
+		if line, ok := seen[key.Value]; ok {
+			return nil, p.errorf(key, "%s appears twice in %s, first on line %d", describe(key), what, line)
+		}
+		seen[key.Value] = key.Line
+		all = append(all, entry{key, resolve(pair[1])})
+	}
+	return all, nil
+}
+
+// fields reads a mapping whose keys must be among known.
+func (p *parser) fields(n *yaml.Node, what string, known ...string) (map[string]*yaml.Node, error) {
+	all, err := p.entries(n, what)
+	if err != nil {
+		return nil, err
+	}
+	values := make(map[string]*yaml.Node, len(all))
+	for _, e := range all {
+		if !slices.Contains(known, e.key.Value) {
+			return nil, p.errorf(e.key, "unknown key %s in %s; the keys are %s", describe(e.key), what, strings.Join(known, ", "))
+		}
+		values[e.key.Value] = e.value
+	}
+	return values, nil
+}
