@@ -1,0 +1,128 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/allot-sched/allot/fairshare"
+)
+
+// Config describes a pool. The zero value counts GPUs over a sliding week
+// under the default policy.
+type Config struct {
+	// Resource is what budgets count: "gpu" (the default), "cpu" (in
+	// thousandths of a core) or the name of a further resource.
+	Resource string           `json:"resource,omitzero"`
+	Books    fairshare.Config `json:"books,omitzero"`
+	Policy   Policy           `json:"policy,omitzero"`
+}
+
+// Off turns off a [Policy] setting whose zero value means its default.
+const Off = -1
+
+// Policy holds the settings that an operator may want to change. Zero means
+// the default. Sizes are in units of the counted resource.
+type Policy struct {
+	// MaxProtection is the longest minimum runtime that a job may ask for.
+	// The default, 8 hours, is also the most.
+	MaxProtection time.Duration `json:"max_protection,omitzero"`
+	// MaxGrace is the longest grace that a job may ask for. Default 15 minutes.
+	MaxGrace time.Duration `json:"max_grace,omitzero"`
+	// MarginPercent is how far ahead a group must be to evict another's runs.
+	// Default 25; Off is no margin.
+	MarginPercent int `json:"margin_percent,omitzero"`
+	// ReserveAfter is how long a job waits before it may reserve nodes.
+	// Default 30 minutes; Off is no reservations.
+	ReserveAfter time.Duration `json:"reserve_after,omitzero"`
+	// ReserveLimitPercent limits the protected time that a group's large gangs
+	// start by reservation in a window, against the group's share of that
+	// window. Default 150; Off is no limit.
+	ReserveLimitPercent int `json:"reserve_limit_percent,omitzero"`
+	// StarveAfter is how long a group must want more, while running under a
+	// quarter of its share, to count as starved. Default one hour; may be Off.
+	StarveAfter time.Duration `json:"starve_after,omitzero"`
+	// LocalityWait is how long a gang holds out for the fewest leaves that
+	// could hold it. Default 3 hours; may be Off.
+	LocalityWait time.Duration `json:"locality_wait,omitzero"`
+	// CheckpointWait is how long a one-node job holds out for a victim that has
+	// just saved. Default 30 minutes; may be Off.
+	CheckpointWait time.Duration `json:"checkpoint_wait,omitzero"`
+	// ExpressSize and ExpressRuntime are the largest size and minimum runtime
+	// of a debug job. Defaults 2 GPUs (or cores) and 15 minutes; either may be
+	// Off.
+	ExpressSize    int64         `json:"express_size,omitzero"`
+	ExpressRuntime time.Duration `json:"express_runtime,omitzero"`
+	// ExpressCap is how much one group may run through the express lane. The
+	// default is twice ExpressSize, or 1/256 of the pool if that is more.
+	ExpressCap int64 `json:"express_cap,omitzero"`
+	// HeadroomNodes are kept for debug jobs, on days when there are any. The
+	// default is one node in 128, rounded down; may be Off.
+	HeadroomNodes int `json:"headroom_nodes,omitzero"`
+	// Rotate lets a waiting job evict the unprotected, resumable runs of its own
+	// group, which then go to the back of the queue.
+	Rotate bool `json:"rotate,omitzero"`
+}
+
+const (
+	longestProtection = 8 * time.Hour
+	// longestSetting keeps sums of times and settings far from overflow.
+	longestSetting = 365 * 24 * time.Hour
+)
+
+// Validate reports the first setting that is out of range.
+func (p Policy) Validate() error {
+	durations := []struct {
+		name      string
+		value     time.Duration
+		low, high time.Duration
+	}{
+		{"max_protection", p.MaxProtection, 0, longestProtection},
+		{"max_grace", p.MaxGrace, 0, 24 * time.Hour},
+		{"reserve_after", p.ReserveAfter, Off, longestSetting},
+		{"starve_after", p.StarveAfter, Off, longestSetting},
+		{"locality_wait", p.LocalityWait, Off, longestSetting},
+		{"checkpoint_wait", p.CheckpointWait, Off, longestSetting},
+		{"express_runtime", p.ExpressRuntime, Off, longestProtection},
+	}
+	for _, s := range durations {
+		if s.value < s.low || s.value > s.high {
+			return fmt.Errorf("policy: %s is %v, want 0 to %v", s.name, s.value, s.high)
+		}
+	}
+	counts := []struct {
+		name             string
+		value, low, high int64
+	}{
+		{"margin_percent", int64(p.MarginPercent), Off, 10_000},
+		{"reserve_limit_percent", int64(p.ReserveLimitPercent), Off, 10_000},
+		{"express_size", p.ExpressSize, Off, 1 << 40},
+		{"express_cap", p.ExpressCap, 0, 1 << 40},
+		{"headroom_nodes", int64(p.HeadroomNodes), Off, 1 << 20},
+	}
+	for _, s := range counts {
+		if s.value < s.low || s.value > s.high {
+			return fmt.Errorf("policy: %s is %d, want 0 to %d", s.name, s.value, s.high)
+		}
+	}
+	return nil
+}
+
+// resolved fills in the defaults that do not depend on the pool's size.
+func (c Config) resolved() Policy {
+	p, whole := c.Policy, int64(1)
+	if c.Resource == resourceCPU {
+		whole = 1000
+	}
+	p.MaxProtection = cmp.Or(p.MaxProtection, longestProtection)
+	p.MaxGrace = cmp.Or(p.MaxGrace, 15*time.Minute)
+	p.MarginPercent = max(0, cmp.Or(p.MarginPercent, 25))
+	p.ReserveAfter = cmp.Or(p.ReserveAfter, 30*time.Minute)
+	p.ReserveLimitPercent = cmp.Or(p.ReserveLimitPercent, 150)
+	p.StarveAfter = cmp.Or(p.StarveAfter, time.Hour)
+	p.LocalityWait = cmp.Or(p.LocalityWait, 3*time.Hour)
+	p.CheckpointWait = cmp.Or(p.CheckpointWait, 30*time.Minute)
+	p.ExpressSize = cmp.Or(p.ExpressSize, 2*whole)
+	p.ExpressRuntime = cmp.Or(p.ExpressRuntime, 15*time.Minute)
+	return p
+}

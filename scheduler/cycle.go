@@ -1,0 +1,192 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+)
+
+// tickEvery is how often sleeping queues are tried again although no node has
+// changed: standings drift, and waits grow long enough to reserve.
+const tickEvery = 5 * time.Minute
+
+// Schedule decides what should happen now. Call it after each batch of events,
+// and again at the time that it returns, which may be [Never]. It costs little
+// when nothing has changed. The next call reuses the slice.
+func (e *Engine) Schedule() (decisions []Decision, wake time.Duration) {
+	clear(e.decisions)
+	e.decisions = e.decisions[:0]
+	tick := e.now >= e.nextTick
+	if tick {
+		e.tick()
+	}
+
+	e.inspectNodes()
+	e.launchClaims()
+	e.keepReservations(tick)
+	e.serve(tierFair)
+	if tick {
+		e.makeReservations()
+	}
+	e.settleGroups()
+	e.serve(tierIdle)
+	e.inspectNodes() // A dropped claim may have emptied a sick node.
+	e.assessNeeds()
+
+	return e.decisions, e.wake()
+}
+
+func (e *Engine) tick() {
+	e.nextTick = floor(e.now, tickEvery) + tickEvery
+	e.stirred, e.claimsStirred = true, true
+	for _, q := range e.queues.all {
+		q.short = 0
+	}
+	for _, g := range e.groupAt {
+		if g != nil && (g.Needy || len(g.lanes) > 0) {
+			e.toAssess.add(g)
+			e.toSettle.add(g)
+			if g.Needy {
+				e.toRetier.add(g)
+				e.publisher.group(g)
+			}
+		}
+	}
+	e.rankExposed()
+}
+
+func (e *Engine) wake() time.Duration {
+	wake := Never
+	if e.waiting > 0 {
+		// Something in this cycle may have asked for another look at once.
+		wake = max(e.nextTick, e.now+time.Millisecond)
+	}
+	if len(e.timers.items) > 0 {
+		wake = min(wake, e.timers.items[0].due)
+	}
+	for _, r := range e.reservations {
+		wake = min(wake, r.next)
+	}
+	return min(wake, e.nextShares)
+}
+
+// serve starts jobs of the tiers up to last, in order, until every queue of
+// those tiers sleeps. A job that cannot start holds up nobody; reservations
+// look after those that are passed too often.
+func (e *Engine) serve(last tier) {
+	for e.stirred || len(e.roomier.items)+len(e.toRetier.items) > 0 {
+		e.retier()
+		e.rouse()
+		if !slices.ContainsFunc(e.lineUp(last), e.serveHead) {
+			e.stirred = last != tierIdle // The later tiers have yet to look.
+			return
+		}
+		e.stirred = true
+	}
+}
+
+// lineUp returns the heads of the queues that are awake, in order.
+func (e *Engine) lineUp(last tier) []turn {
+	turns := e.turns[:0]
+	for _, q := range e.queues.all {
+		if q.tier > last || q.short > 0 && (q.tier == tierIdle || !e.stirred) {
+			continue
+		}
+		// A new group at the head may have other victims.
+		if g := e.firstGroup(q); q.short <= 0 || g != q.tried {
+			q.short, q.tried = 0, g
+			turns = append(turns, turn{e.head(q.lanes[g]), q.tier})
+		}
+	}
+	slices.SortFunc(turns, e.compareTurns)
+	e.turns = turns
+	return turns
+}
+
+// serveHead reports whether the queues have changed. If not, the job's sleeps.
+func (e *Engine) serveHead(t turn) bool {
+	j, l := t.job, t.job.pile.lane
+	if capped := j.cappedBy(); capped != nil {
+		e.park(l, capped)
+		return true
+	}
+	if e.try(j, taker{l.class, j.group, t.tier, false}) {
+		return true
+	}
+	l.queue.short = max(e.plan.Short, 1)
+	return false
+}
+
+// cappedBy returns the group whose cap keeps a job waiting, if any. A
+// reservation counts against the cap already.
+func (j *job) cappedBy() *group {
+	if j.reservation != nil {
+		return nil
+	}
+	return j.group.cappedBy(j.form.units)
+}
+
+// try starts a job on free room, or else claims room from victims.
+func (e *Engine) try(j *job, t taker) bool {
+	if !e.findFree(t) && (t.tier == tierIdle || !e.findVictims(t)) {
+		return false
+	}
+	var route Cause
+	if t.tier == tierExpress {
+		route = Express
+	}
+	e.admit(j, t.cause(e), route)
+	return true
+}
+
+// findFree plans a start without evictions, at once if that is possible.
+func (e *Engine) findFree(t taker) bool {
+	e.plan.Victims, e.plan.Short = e.plan.Victims[:0], 1
+	f := t.form
+	if f.gpus > e.cluster.FreeGPUs() {
+		e.plan.Short = max(1, f.workers-e.cluster.FreeGPUs()/max(f.leastGPUs, 1))
+		return false
+	}
+	scope := e.scope(t, e.now)
+	if e.fences.lent.Len() == 0 {
+		return e.cluster.Find(f.shape, scope, &e.plan.Placement)
+	}
+	if e.cluster.Find(f.shape, e.withoutLent(scope), &e.plan.Placement) {
+		return true
+	}
+	// Unbudgeted work would only be in the way of the next budgeted job.
+	return t.tier != tierIdle && e.cluster.Find(f.shape, e.scope(t, e.now), &e.plan.Placement) && e.inTime(t)
+}
+
+// rouse credits sleeping queues with the room that has turned up on nodes.
+func (e *Engine) rouse() {
+	for _, n := range e.roomier.take() {
+		if n.State != Healthy || n.removed {
+			continue
+		}
+		free, exposed := e.cluster.FreeGPUsOn(n.id), 0
+		for _, j := range n.jobs {
+			if j.run.exposed {
+				exposed += j.form.gpus
+			}
+		}
+		for _, q := range e.queues.all {
+			if q.short > 0 && (q.form.leastGPUs <= free || q.tier != tierIdle && q.form.leastGPUs <= free+exposed) {
+				q.short -= e.roomOn(n, taker{q.class, q.tried, q.tier, false})
+			}
+		}
+	}
+}
+
+// roomOn returns how many of a taker's workers a node could hold.
+func (e *Engine) roomOn(n *node, t taker) int {
+	if e.fenced(n, t) {
+		return 0
+	}
+	e.leaving = e.leaving[:0]
+	for _, j := range n.jobs {
+		if j.run.exposed && e.mayTake(t, j) {
+			e.leaving = append(e.leaving, j.run.allocation)
+		}
+	}
+	return e.cluster.Room(t.form.shape, n.id, e.leaving)
+}

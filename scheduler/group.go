@@ -1,0 +1,289 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/allot-sched/allot/fairshare"
+)
+
+// groupFacts is the stored part of a group.
+type groupFacts struct {
+	Budget
+	Needy      bool          `json:"needy,omitzero"`
+	NeedySince time.Duration `json:"needy_since,omitzero"`
+	// Reserved lists the recent gangs that this group, or one below it, started
+	// by reservation.
+	Reserved []reservedStart `json:"reserved,omitzero"`
+}
+
+// load is what a group and those below it hold or wait for, in units.
+type load struct {
+	jobs       int64
+	waiting    int64 // Budgeted.
+	running    int64 // Budgeted; with claims, and without runs that are stopping.
+	unbudgeted int64 // Likewise.
+	held       int64 // Everything that counts against a cap.
+	express    int64
+}
+
+type group struct {
+	marks
+	groupFacts
+	load
+	id       fairshare.Group
+	parent   *group
+	children int
+	share    float64 // In force now.
+	owners   map[string]*owner
+	lanes    []*lane
+	parked   []*lane // Held back by this group's cap.
+	exposed  []*job  // Budgeted runs that may be evicted.
+	listed   bool    // In the engine's list of groups that have such runs.
+	ratio    float64 // Its key in that list.
+	removed  bool
+}
+
+// add changes the load of a group and of those above it.
+func (e *Engine) add(g *group, d load) {
+	e.toRetier.add(g)
+	e.toAssess.add(g)
+	for ; g != nil; g = g.parent {
+		g.jobs += d.jobs
+		g.waiting += d.waiting
+		g.running += d.running
+		g.unbudgeted += d.unbudgeted
+		g.held += d.held
+		g.express += d.express
+		if d.held < 0 {
+			e.unpark(g)
+		}
+		e.publisher.group(g)
+	}
+}
+
+func (l load) negated() load {
+	return load{-l.jobs, -l.waiting, -l.running, -l.unbudgeted, -l.held, -l.express}
+}
+
+// cappedBy returns the group whose cap forbids holding that much more, if any.
+func (g *group) cappedBy(units int64) *group {
+	for ; g != nil && units > 0; g = g.parent {
+		if g.Cap > 0 && g.held+units > g.Cap {
+			return g
+		}
+	}
+	return nil
+}
+
+func (e *Engine) group(path string) (*group, error) {
+	if g := e.groups[path]; g != nil {
+		return g, nil
+	}
+	if near := e.nearestGroup(path); near != "" {
+		return nil, fmt.Errorf("%w %q; the nearest is %q", ErrUnknownGroup, path, near)
+	}
+	return nil, fmt.Errorf("%w %q", ErrUnknownGroup, path)
+}
+
+func (e *Engine) leaf(path string) (*group, error) {
+	g, err := e.group(path)
+	if err == nil && g.children > 0 {
+		return nil, fmt.Errorf("group %q has groups below it; jobs go to one of those, such as %q", path, e.nearestGroup(path))
+	}
+	return g, err
+}
+
+// groupsInOrder lists the groups by path, so that parents come before their children.
+func (e *Engine) groupsInOrder() []*group {
+	return slices.SortedFunc(maps.Values(e.groups), func(a, b *group) int { return cmp.Compare(a.Group, b.Group) })
+}
+
+// Budgets returns the tree of groups, by path.
+func (e *Engine) Budgets() []Budget {
+	var budgets []Budget
+	for _, g := range e.groupsInOrder() {
+		budgets = append(budgets, g.Budget)
+	}
+	return budgets
+}
+
+// SetBudgets replaces the tree of groups, which may come in any order. A new
+// share earns from now on, and the usage of a dropped group stays with its
+// parent. A group that has jobs can neither be dropped nor given children.
+func (e *Engine) SetBudgets(budgets []Budget) error {
+	budgets = sortedBudgets(budgets)
+	if reflect.DeepEqual(budgets, e.Budgets()) {
+		return nil
+	}
+	return e.commit(Record{Kind: RecordBudgets, Budgets: budgets})
+}
+
+// CheckBudgets returns the error that [Engine.SetBudgets] would.
+func (e *Engine) CheckBudgets(budgets []Budget) error {
+	// A scratch ledger is the judge of paths and shares.
+	trial, err := fairshare.New(e.config.Books, e.now)
+	if err != nil {
+		return err
+	}
+	for _, b := range sortedBudgets(budgets) {
+		if err := checkBudget(trial, b); err != nil {
+			return err
+		}
+	}
+	for _, g := range e.groupsInOrder() {
+		if g.jobs == 0 || g.children > 0 {
+			continue
+		}
+		if id, ok := trial.Lookup(g.Group); !ok {
+			return fmt.Errorf("group %q cannot be dropped while it has jobs (%d)", g.Group, g.jobs)
+		} else if !trial.IsLeaf(id) {
+			return fmt.Errorf("group %q cannot have groups below it while it has jobs (%d)", g.Group, g.jobs)
+		}
+	}
+	return nil
+}
+
+func checkBudget(trial *fairshare.Ledger, b Budget) error {
+	id, err := trial.Add(b.Group, b.Share)
+	if err != nil {
+		return err
+	}
+	if b.Cap < 0 {
+		return fmt.Errorf("group %q: cap %d is negative", b.Group, b.Cap)
+	}
+	last := time.Duration(math.MinInt64)
+	for _, change := range b.Changes {
+		if change.At <= last {
+			return fmt.Errorf("group %q: the change of share at %v is out of order", b.Group, change.At)
+		}
+		if err := trial.SetShare(id, change.Share); err != nil {
+			return err
+		}
+		last = change.At
+	}
+	return nil
+}
+
+func sortedBudgets(budgets []Budget) []Budget {
+	return slices.SortedStableFunc(slices.Values(budgets), func(a, b Budget) int { return cmp.Compare(a.Group, b.Group) })
+}
+
+func (e *Engine) applyBudgets(budgets []Budget) error {
+	if err := e.CheckBudgets(budgets); err != nil {
+		return err
+	}
+	kept := make(map[string]bool, len(budgets))
+	for _, b := range budgets {
+		kept[b.Group] = true
+	}
+	for _, g := range slices.Backward(e.groupsInOrder()) {
+		if !kept[g.Group] {
+			must(e.books.Remove(g.id))
+			delete(e.groups, g.Group)
+			e.groupAt[g.id.Index()], g.removed = nil, true
+			g.reparent(nil)
+		}
+	}
+	for _, b := range sortedBudgets(budgets) {
+		g := e.groups[b.Group]
+		if g == nil {
+			share, _ := b.shareAt(e.now)
+			id, err := e.books.Add(b.Group, share)
+			must(err)
+			g = e.addGroup(id, groupFacts{Budget: b})
+		}
+		g.Budget = b
+		e.unpark(g)
+	}
+	e.updateShares()
+	return nil
+}
+
+func (e *Engine) addGroup(id fairshare.Group, facts groupFacts) *group {
+	g := &group{groupFacts: facts, id: id}
+	g.share, _ = g.shareAt(e.now)
+	g.reparent(e.groups[parentPath(g.Group)])
+	e.groups[g.Group] = g
+	e.groupAt = setAt(e.groupAt, id.Index(), g)
+	return g
+}
+
+func (g *group) reparent(parent *group) {
+	if g.parent != nil {
+		g.parent.children--
+	}
+	if g.parent = parent; parent != nil {
+		parent.children++
+	}
+}
+
+func parentPath(path string) string { return path[:max(0, strings.LastIndexByte(path, '/'))] }
+
+// shareAt returns the share in force at a time, and when it next changes.
+func (b Budget) shareAt(now time.Duration) (share float64, next time.Duration) {
+	share = b.Share
+	for _, change := range b.Changes {
+		if at := change.At.Truncate(time.Millisecond); at > now {
+			return share, at
+		}
+		share = change.Share
+	}
+	return share, Never
+}
+
+func (e *Engine) updateShares() {
+	e.nextShares = Never
+	for _, g := range e.groupsInOrder() {
+		share, next := g.shareAt(e.now)
+		if share != g.share {
+			g.share = share
+			must(e.books.SetShare(g.id, share))
+		}
+		e.nextShares = min(e.nextShares, next)
+	}
+	e.publisher.allGroups = true
+	e.rethink()
+}
+
+// MoveGroup renames a group or gives it another parent. It keeps its history,
+// its jobs and the groups below it.
+func (e *Engine) MoveGroup(from, to string) error {
+	return e.commit(Record{Kind: RecordGroupMoved, Name: from, To: to})
+}
+
+func (e *Engine) applyMove(from, to string) error {
+	moved, err := e.group(from)
+	if err != nil {
+		return err
+	}
+	parent := e.groups[parentPath(to)]
+	if parent != nil && parent.children == 0 && parent.jobs > 0 {
+		return fmt.Errorf("group %q cannot have groups below it while it has jobs (%d)", parent.Group, parent.jobs)
+	}
+	if err := e.books.Move(moved.id, to); err != nil {
+		return err
+	}
+	if moved.parent != nil {
+		e.add(moved.parent, moved.load.negated())
+	}
+	if moved.reparent(parent); parent != nil {
+		e.add(parent, moved.load)
+	}
+	groups := e.groupsInOrder()
+	clear(e.groups)
+	for _, g := range groups {
+		g.Group = e.books.Path(g.id)
+		e.groups[g.Group] = g
+		e.unpark(g)
+	}
+	e.publisher.everything()
+	e.rethink()
+	return nil
+}

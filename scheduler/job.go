@@ -1,0 +1,264 @@
+package scheduler
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+type state uint8
+
+const (
+	waiting state = iota
+	starting
+	running
+	stopping
+	over
+)
+
+func (s state) public() JobState { return [...]JobState{Waiting, Starting, Running, Stopping, ""}[s] }
+
+type job struct {
+	id    string
+	group *group
+	owner *owner
+	form  *form
+
+	minRuntime, grace       time.Duration
+	submitted, waitingSince time.Duration
+	notBefore               time.Duration // The end of the pause after a failed launch.
+	place                   uint64        // Its turn among its owner's jobs.
+	attempt, failures       int32
+	state                   state
+	resumable, cancelled    bool
+	saves                   bool // It has reported a checkpoint.
+	marks
+
+	run         *run // Nil while it waits.
+	reservation *reservation
+
+	pile           *pile // Nil unless it waits and may start.
+	pileAt, timeAt int32
+	due            time.Duration // Never if it is not among the timers.
+}
+
+// protection is the job's minimum runtime. A job that needs none of the
+// counted resource gets none, or it could strand that resource for free.
+func (j *job) protection() time.Duration {
+	if j.form.units == 0 {
+		return 0
+	}
+	return j.minRuntime
+}
+
+func (j *job) budgeted() bool { return j.protection() > 0 }
+
+func (j *job) spec() Job {
+	return Job{
+		ID: j.id, Group: j.group.Group, Owner: j.owner.Name, Request: j.form.request,
+		MinRuntime: j.minRuntime, Resumable: j.resumable, Grace: j.grace,
+	}
+}
+
+func (e *Engine) job(id string) (*job, error) {
+	if j := e.jobs[id]; j != nil {
+		return j, nil
+	}
+	return nil, fmt.Errorf("%w %q", ErrUnknownJob, id)
+}
+
+func byPlace(a, b *job) int { return cmp.Compare(a.place, b.place) }
+
+func (e *Engine) jobsInOrder() []*job { return slices.SortedFunc(maps.Values(e.jobs), byPlace) }
+
+// Submit queues a job.
+func (e *Engine) Submit(job Job) error {
+	if err := e.Check(job); err != nil {
+		return err
+	}
+	return e.commit(Record{Kind: RecordSubmitted, Name: job.ID, Job: &job})
+}
+
+// Check returns the error that [Engine.Submit] would. Size is judged against
+// all known nodes, healthy or not; while none is known, any size may wait.
+func (e *Engine) Check(job Job) error {
+	g, f, err := e.resolve(&job)
+	if err == nil {
+		err = e.checkLimits(&job, g, f)
+	}
+	return jobError(job.ID, err)
+}
+
+func jobError(id string, err error) error {
+	if err != nil {
+		return fmt.Errorf("job %q: %w", id, err)
+	}
+	return nil
+}
+
+func (e *Engine) checkLimits(job *Job, g *group, f *form) error {
+	if job.MinRuntime > e.policy.MaxProtection {
+		return fmt.Errorf("minimum runtime %v is over the limit of %v", job.MinRuntime, e.policy.MaxProtection)
+	}
+	if job.Grace > e.policy.MaxGrace {
+		return fmt.Errorf("grace %v is over the limit of %v", job.Grace, e.policy.MaxGrace)
+	}
+	for ; g != nil; g = g.parent {
+		if g.Cap > 0 && f.units > g.Cap {
+			return fmt.Errorf("%w: it needs %d, and group %q is capped at %d", ErrNeverFits, f.units, g.Group, g.Cap)
+		}
+	}
+	if len(e.nodes) > 0 {
+		if err := e.cluster.Check(f.shape); err != nil {
+			return fmt.Errorf("%w: %w", ErrNeverFits, err)
+		}
+	}
+	return nil
+}
+
+// resolve checks what must hold of a job under any policy.
+func (e *Engine) resolve(job *Job) (*group, *form, error) {
+	switch {
+	case job.ID == "":
+		return nil, nil, errors.New("it has no id")
+	case e.jobs[job.ID] != nil:
+		return nil, nil, ErrDuplicateJob
+	case job.MinRuntime < 0 || job.MinRuntime > longestProtection:
+		return nil, nil, fmt.Errorf("minimum runtime %v is outside 0 to the limit of %v", job.MinRuntime, e.policy.MaxProtection)
+	case job.Grace < 0 || job.Grace > longestSetting:
+		return nil, nil, fmt.Errorf("grace %v is outside 0 to the limit of %v", job.Grace, e.policy.MaxGrace)
+	}
+	g, err := e.leaf(job.Group)
+	if err != nil {
+		return nil, nil, err
+	}
+	f, err := e.form(job.Request)
+	if err == nil && f.units > e.mostUnits() {
+		return nil, nil, fmt.Errorf("%w: it needs %d, and the books count at most %d", ErrNeverFits, f.units, e.mostUnits())
+	}
+	return g, f, err
+}
+
+// Adopt takes over a job that already runs or waits, from the caller's own
+// records. A run is charged from its start and keeps what is left of its
+// protection; it is a fact, so no limit of the policy refuses it. Adopt
+// waiting jobs in the order in which they should queue.
+func (e *Engine) Adopt(job Job, history History) error {
+	if len(history.Ranks) == 0 {
+		if err := e.Check(job); err != nil {
+			return err
+		}
+	}
+	return jobError(job.ID, e.commit(Record{Kind: RecordSubmitted, Name: job.ID, Job: &job, History: &history}))
+}
+
+func (e *Engine) applySubmit(spec *Job, history *History) error {
+	g, f, err := e.resolve(spec)
+	if err != nil {
+		return err
+	}
+	j := e.newJob(spec, g, f)
+	if history != nil {
+		if err := e.applyHistory(j, history); err != nil {
+			return err
+		}
+	}
+	e.lastPlace++
+	j.place = e.lastPlace
+	e.register(j, spec.Owner)
+	if j.run == nil {
+		e.enqueue(j)
+		return nil
+	}
+	e.begin(j, j.run.started, j.run.started+j.protection())
+	e.promisesUpset = true
+	return nil
+}
+
+// wholeMilliseconds rounds a span up, so that no protection is cut short.
+func wholeMilliseconds(d time.Duration) time.Duration {
+	return (d + time.Millisecond - 1).Truncate(time.Millisecond)
+}
+
+func (e *Engine) newJob(spec *Job, g *group, f *form) *job {
+	return &job{
+		id: spec.ID, group: g, form: f, resumable: spec.Resumable,
+		minRuntime: wholeMilliseconds(spec.MinRuntime), grace: wholeMilliseconds(spec.Grace),
+		submitted: e.now, waitingSince: e.now, notBefore: e.now, due: Never,
+	}
+}
+
+func (e *Engine) applyHistory(j *job, h *History) error {
+	j.submitted, j.attempt = h.Submitted.Truncate(time.Millisecond), int32(h.Attempt)
+	started := h.Started.Truncate(time.Millisecond)
+	if j.submitted > e.now || len(h.Ranks) > 0 && started > e.now {
+		return fmt.Errorf("its history lies after now (%v)", e.now)
+	}
+	if h.Attempt < 0 || h.Attempt > 1<<30 {
+		return fmt.Errorf("attempt %d is out of range", h.Attempt)
+	}
+	if len(h.Ranks) == 0 {
+		if h.Attempt == 0 {
+			j.waitingSince = j.submitted
+		}
+		return nil
+	}
+	for _, rank := range h.Ranks {
+		if n := e.nodes[rank.Node]; n != nil && n.lentGPUs()&rank.GPUs != 0 {
+			return fmt.Errorf("GPUs %v of node %q are still in use by a run that is stopping", rank.GPUs, n.Name)
+		}
+	}
+	r, err := e.newRun(j, h.Ranks)
+	if err != nil {
+		return err
+	}
+	j.run, j.attempt, r.started = r, max(j.attempt, 1), started
+	return nil
+}
+
+func (e *Engine) register(j *job, owner string) {
+	j.owner = e.owner(j.group, owner)
+	j.owner.jobs++
+	j.form.jobs++
+	e.jobs[j.id] = j
+	e.add(j.group, load{jobs: 1})
+}
+
+// retire forgets a job that neither waits nor holds anything.
+func (e *Engine) retire(j *job) {
+	j.state = over
+	j.owner.jobs--
+	j.form.jobs--
+	delete(e.jobs, j.id)
+	e.add(j.group, load{jobs: -1})
+	e.retime(j)
+	e.publisher.job(j)
+}
+
+// Cancel withdraws a job. One that has not started is gone at once. A run gets
+// an [Evict] decision from the next [Engine.Schedule], and is gone after
+// [Engine.End].
+func (e *Engine) Cancel(id string) error {
+	if j := e.jobs[id]; j != nil && j.cancelled {
+		return nil
+	}
+	return e.commit(Record{Kind: RecordCancelled, Name: id})
+}
+
+func (e *Engine) applyCancel(j *job) {
+	switch j.state {
+	case waiting:
+		e.dequeue(j)
+		e.retire(j)
+	case starting:
+		e.vacate(j, j.run.started)
+		e.retire(j)
+	default:
+		j.cancelled = true
+		e.toInspect.add(j.run.nodes[0])
+		e.publisher.job(j)
+	}
+}

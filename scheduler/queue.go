@@ -1,0 +1,324 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/allot-sched/allot/fairshare"
+)
+
+// Waiting jobs are filed so that a cycle looks at one job per queue, however
+// many wait. A pile holds one owner's jobs of one class, a lane one group's
+// piles of that class, and a queue the lanes of that class that are in one
+// tier. Jobs of a class are interchangeable, so if the head of a queue cannot
+// start, the queue sleeps.
+
+// class is all that decides where a job may start, apart from its group.
+type class struct {
+	form              *form
+	protection, grace time.Duration
+	// patient jobs still hold out for a tight placement or a cheap victim.
+	patient bool
+}
+
+// tier is the first rank of the order in which jobs are served.
+type tier uint8
+
+const (
+	tierExpress tier = iota
+	tierStarved
+	tierFair
+	tierIdle // Unbudgeted.
+)
+
+type pile struct {
+	lane  *lane
+	owner *owner
+	jobs  heap[*job, byTurn]
+}
+
+type byTurn struct{}
+
+func (byTurn) before(a, b *job) bool  { return a.place < b.place }
+func (byTurn) position(j *job) *int32 { return &j.pileAt }
+
+type lane struct {
+	class
+	group    *group
+	piles    []*pile
+	queue    *queue // Nil while parked.
+	parkedBy *group
+
+	// Its key and position in a queue of unbudgeted jobs.
+	unbudgeted int64
+	place      uint64
+	at         int32
+}
+
+// byIdleUse shares idle room evenly: the group that has least of it goes first.
+type byIdleUse struct{}
+
+func (byIdleUse) before(a, b *lane) bool {
+	return a.unbudgeted < b.unbudgeted || a.unbudgeted == b.unbudgeted && a.place < b.place
+}
+func (byIdleUse) position(l *lane) *int32 { return &l.at }
+
+type queueKey struct {
+	class
+	tier tier
+}
+
+type queue struct {
+	queueKey
+	lanes map[*group]*lane
+	line  *fairshare.Line        // The order of a budgeted queue,
+	idle  heap[*lane, byIdleUse] // or of an unbudgeted one.
+
+	// short is how many workers' worth of room must turn up before the queue is
+	// worth another try. It sleeps while that is positive.
+	short int
+	tried *group
+}
+
+type queueTable struct {
+	byKey  map[queueKey]*queue
+	all    []*queue
+	groups *fairshare.Line // Those with budgeted jobs waiting.
+}
+
+// patientUntil is when a waiting job stops holding out for a better start.
+func (e *Engine) patientUntil(j *job) time.Duration {
+	switch {
+	case !j.form.small():
+		return j.waitingSince + e.policy.LocalityWait
+	case j.budgeted():
+		return j.waitingSince + e.policy.CheckpointWait
+	}
+	return j.waitingSince
+}
+
+func (e *Engine) classOf(j *job) class {
+	return class{j.form, j.protection(), j.grace, e.now < e.patientUntil(j)}
+}
+
+func (e *Engine) tierOf(g *group, c class) tier {
+	switch {
+	case c.protection == 0:
+		return tierIdle
+	case e.expressOpen(g, c):
+		return tierExpress
+	case e.starved(g) && float64(c.form.units) <= e.books.Standing(g.id).Units:
+		return tierStarved
+	}
+	return tierFair
+}
+
+// enqueue makes a job wait.
+func (e *Engine) enqueue(j *job) {
+	j.state = waiting
+	e.countWaiting(j, +1)
+	e.refile(j)
+	e.publisher.job(j)
+}
+
+// dequeue takes a job that is about to start, or to go, out of the queues.
+func (e *Engine) dequeue(j *job) {
+	if j.reservation != nil {
+		e.dropReservation(j)
+	}
+	e.unfile(j)
+	e.countWaiting(j, -1)
+}
+
+func (e *Engine) countWaiting(j *job, d int) {
+	e.waiting += d
+	j.owner.waiting += d
+	if !j.budgeted() {
+		return
+	}
+	e.add(j.group, load{waiting: int64(d) * j.form.units})
+	if j.group.waiting > 0 {
+		e.queues.groups.Add(j.group.id)
+	} else {
+		e.queues.groups.Remove(j.group.id)
+	}
+}
+
+// refile puts a waiting job where it belongs at this time.
+func (e *Engine) refile(j *job) {
+	e.unfile(j)
+	e.retime(j)
+	if j.notBefore > e.now {
+		return
+	}
+	g, c := j.group, e.classOf(j)
+	i := slices.IndexFunc(g.lanes, func(l *lane) bool { return l.class == c })
+	if i < 0 {
+		i, g.lanes = len(g.lanes), append(g.lanes, &lane{class: c, group: g})
+	}
+	l := g.lanes[i]
+	i = slices.IndexFunc(l.piles, func(p *pile) bool { return p.owner == j.owner })
+	if i < 0 {
+		i, l.piles = len(l.piles), append(l.piles, &pile{lane: l, owner: j.owner})
+	}
+	j.pile = l.piles[i]
+	j.pile.jobs.push(j)
+	e.toRetier.add(g)
+	e.toSettle.add(g)
+	e.stirred = true
+}
+
+func (e *Engine) unfile(j *job) {
+	p := j.pile
+	if p == nil {
+		return
+	}
+	j.pile, e.stirred = nil, true
+	e.toRetier.add(j.group)
+	if p.jobs.remove(j); len(p.jobs.items) > 0 {
+		return
+	}
+	l := p.lane
+	if l.piles = without(l.piles, p); len(l.piles) > 0 {
+		return
+	}
+	e.leaveQueue(l)
+	l.group.lanes = without(l.group.lanes, l)
+	if l.parkedBy != nil {
+		l.parkedBy.parked = without(l.parkedBy.parked, l)
+	}
+}
+
+// retier moves the lanes of groups that have changed to their right queues.
+func (e *Engine) retier() {
+	for _, g := range e.toRetier.take() {
+		for _, l := range g.lanes {
+			if l.parkedBy != nil {
+				continue
+			}
+			key := queueKey{l.class, e.tierOf(g, l.class)}
+			if key.tier == tierIdle {
+				l.unbudgeted, l.place = g.unbudgeted, e.head(l).place
+			}
+			switch {
+			case l.queue == nil || l.queue.queueKey != key:
+				e.leaveQueue(l)
+				e.joinQueue(l, key)
+			case key.tier == tierIdle:
+				l.queue.idle.fix(l)
+			}
+		}
+	}
+}
+
+func (e *Engine) joinQueue(l *lane, key queueKey) {
+	q := e.queues.byKey[key]
+	if q == nil {
+		q = &queue{queueKey: key, lanes: map[*group]*lane{}}
+		if key.tier != tierIdle {
+			q.line = e.books.NewLine()
+		}
+		e.queues.byKey[key] = q
+		e.queues.all = append(e.queues.all, q)
+	}
+	l.queue, q.lanes[l.group] = q, l
+	if key.tier == tierIdle {
+		q.idle.push(l)
+	} else {
+		q.line.Add(l.group.id)
+	}
+	e.stirred = true
+}
+
+func (e *Engine) leaveQueue(l *lane) {
+	q := l.queue
+	if q == nil {
+		return
+	}
+	l.queue = nil
+	delete(q.lanes, l.group)
+	if q.tier == tierIdle {
+		q.idle.remove(l)
+	} else {
+		q.line.Remove(l.group.id)
+	}
+	if len(q.lanes) == 0 {
+		delete(e.queues.byKey, q.queueKey)
+		e.queues.all = without(e.queues.all, q)
+	}
+}
+
+// park sets a lane aside until the capped group holds less.
+func (e *Engine) park(l *lane, capped *group) {
+	e.leaveQueue(l)
+	l.parkedBy, capped.parked = capped, append(capped.parked, l)
+}
+
+func (e *Engine) unpark(capped *group) {
+	for _, l := range capped.parked {
+		l.parkedBy = nil
+		e.toRetier.add(l.group)
+		e.toSettle.add(l.group)
+	}
+	capped.parked = nil
+}
+
+// firstGroup returns the group whose turn it is in a queue.
+func (e *Engine) firstGroup(q *queue) *group {
+	if q.tier == tierIdle {
+		return q.idle.items[0].group
+	}
+	id, _ := q.line.First()
+	return e.groupAt[id.Index()]
+}
+
+// head returns the job whose turn it is in a lane.
+func (e *Engine) head(l *lane) *job {
+	first := l.piles[0].jobs.items[0]
+	for _, p := range l.piles[1:] {
+		if j := p.jobs.items[0]; e.compareInGroup(j, first) < 0 {
+			first = j
+		}
+	}
+	return first
+}
+
+// turn is a job and the tier in which it waits.
+type turn struct {
+	job  *job
+	tier tier
+}
+
+// compareTurns is the order in which waiting jobs are served.
+func (e *Engine) compareTurns(a, b turn) int {
+	ga, gb := a.job.group, b.job.group
+	switch {
+	case a.tier != b.tier:
+		return cmp.Compare(a.tier, b.tier)
+	case ga == gb:
+		return e.compareInGroup(a.job, b.job)
+	case a.tier == tierIdle:
+		return cmp.Or(cmp.Compare(ga.unbudgeted, gb.unbudgeted), byPlace(a.job, b.job))
+	}
+	return e.books.Compare(ga.id, gb.id)
+}
+
+// compareInGroup lets owners take turns by their usage. Among one owner's jobs
+// the oldest goes first, except that small, long ones let the others pass.
+func (e *Engine) compareInGroup(a, b *job) int {
+	if a.owner != b.owner {
+		return cmp.Or(
+			cmp.Compare(e.ownerUsage(a.owner), e.ownerUsage(b.owner)),
+			cmp.Compare(a.owner.waiting, b.owner.waiting),
+			byPlace(a, b),
+		)
+	}
+	if long := a.smallAndLong(); long != b.smallAndLong() {
+		if long {
+			return +1
+		}
+		return -1
+	}
+	return byPlace(a, b)
+}

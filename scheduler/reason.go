@@ -1,0 +1,82 @@
+package scheduler
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/allot-sched/allot/placement"
+)
+
+// ReasonCode is the stable name of a reason to wait. Later releases may add codes.
+type ReasonCode string
+
+// The reasons, each with the fields of [Reason] that it adds.
+const (
+	ReasonVictimsExiting ReasonCode = "victims-exiting" // Room is held for it. Remaining.
+	ReasonReserved       ReasonCode = "reserved"        // Nodes are promised to it. Remaining.
+	ReasonLaunchPause    ReasonCode = "launch-pause"    // Its last launch failed. Remaining.
+	ReasonGroupCap       ReasonCode = "group-cap"       // Group holds Held of its Cap.
+	ReasonNoNodes        ReasonCode = "no-nodes"        // The healthy nodes could not hold it even if empty. Blocked.
+	ReasonInTurn         ReasonCode = "in-turn"         // There is room; jobs ahead have the first pick.
+	ReasonLocality       ReasonCode = "locality"        // It holds out for Leaves leaves. Remaining.
+	ReasonCheckpoint     ReasonCode = "checkpoint"      // It holds out for a victim to save. Remaining.
+	ReasonSetAside       ReasonCode = "set-aside"       // The room is reserved for others, or kept for debug jobs.
+	ReasonStanding       ReasonCode = "standing"        // It may not evict the runs in its way. Blocked.
+	ReasonProtected      ReasonCode = "protected"       // The runs in its way are protected. Remaining, Blocked.
+	ReasonNothingIdle    ReasonCode = "nothing-idle"    // It is unbudgeted, and too little is idle. Blocked.
+)
+
+// Reason says why a job waits.
+type Reason struct {
+	Code ReasonCode `json:"code"`
+	// Ratio is the usage of the job's group over its budget.
+	Ratio float64 `json:"ratio"`
+	// JobsAhead counts the waiting jobs that have an earlier pick of free room,
+	// and Ahead names the first few. A job that does not fit holds up no other.
+	JobsAhead int      `json:"jobs_ahead"`
+	Ahead     []string `json:"ahead,omitzero"`
+
+	// Remaining is the longest that this reason can last.
+	Remaining time.Duration `json:"remaining,omitzero"`
+	Group     string        `json:"group,omitzero"`
+	Held      int64         `json:"held,omitzero"`
+	Cap       int64         `json:"cap,omitzero"`
+	Leaves    int           `json:"leaves,omitzero"`
+	// Blocked says why the room that is free now will not do.
+	Blocked *placement.Blocked `json:"blocked,omitzero"`
+}
+
+// String gives the reason as a sentence, whose wording may change.
+func (r Reason) String() string {
+	text, remaining := string(r.Code), r.Remaining.Round(time.Second)
+	switch r.Code {
+	case ReasonVictimsExiting:
+		text = fmt.Sprintf("room is held for it, and the runs there have %v left to exit", remaining)
+	case ReasonReserved:
+		text = fmt.Sprintf("nodes are reserved for it, and it starts within %v", remaining)
+	case ReasonLaunchPause:
+		text = fmt.Sprintf("its last launch failed; the next try is in %v", remaining)
+	case ReasonGroupCap:
+		text = fmt.Sprintf("group %s holds %d of its cap of %d", r.Group, r.Held, r.Cap)
+	case ReasonNoNodes:
+		text = "the healthy nodes could not hold it even if they were empty"
+	case ReasonInTurn:
+		text = "there is room, and the jobs ahead of it have the first pick"
+	case ReasonLocality:
+		text = fmt.Sprintf("it waits up to %v more for room within the fewest leaves (%d)", remaining, r.Leaves)
+	case ReasonCheckpoint:
+		text = fmt.Sprintf("it waits up to %v more for a run that it may evict to save its work", remaining)
+	case ReasonSetAside:
+		text = "the room that would fit it is reserved for another job, or kept for debug jobs"
+	case ReasonStanding:
+		text = fmt.Sprintf("its group has used %.0f%% of its budget, and may not evict the runs in its way", 100*r.Ratio)
+	case ReasonProtected:
+		text = fmt.Sprintf("the runs in its way are protected for another %v", remaining)
+	case ReasonNothingIdle:
+		text = "it is unbudgeted, and too little is idle"
+	}
+	if r.Blocked != nil {
+		text += ": " + r.Blocked.String()
+	}
+	return text
+}

@@ -1,0 +1,77 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/allot-sched/allot/placement"
+	"github.com/allot-sched/allot/topology"
+)
+
+// formatVersion is the version of records and snapshots.
+const formatVersion = 1
+
+// RecordKind says what a [Record] is about. Later releases may add kinds.
+type RecordKind string
+
+// Each kind's comment names the fields that it sets.
+const (
+	RecordCreated     RecordKind = "created"      // Config. Always an engine's first record.
+	RecordPolicy      RecordKind = "policy"       // Config.Policy
+	RecordTopology    RecordKind = "topology"     // Topology
+	RecordBudgets     RecordKind = "budgets"      // Budgets
+	RecordGroupMoved  RecordKind = "group-moved"  // Name, To
+	RecordUsage       RecordKind = "usage"        // Usage
+	RecordNeed        RecordKind = "need"         // Name of a group, Flag: it began or ceased to run short.
+	RecordNode        RecordKind = "node"         // Node
+	RecordNodeRemoved RecordKind = "node-removed" // Name
+	RecordNodeState   RecordKind = "node-state"   // Name, State, Note
+	RecordBadGPUs     RecordKind = "bad-gpus"     // Name, GPUs
+	RecordHeld        RecordKind = "held"         // Name, Held, GPUs
+	RecordDrained     RecordKind = "drained"      // Name
+	RecordSubmitted   RecordKind = "submitted"    // Name, Job, and History if adopted
+	RecordCancelled   RecordKind = "cancelled"    // Name. A job that was not running is gone.
+	RecordReserved    RecordKind = "reserved"     // Name, Ranks, Until: the promised start.
+	RecordUnreserved  RecordKind = "unreserved"   // Name
+	RecordClaimed     RecordKind = "claimed"      // Name, Ranks, Victims, Until: when they should be gone; Route.
+	RecordUnclaimed   RecordKind = "unclaimed"    // Name
+	RecordStarted     RecordKind = "started"      // Name, Attempt, Ranks, Until: the end of protection; Route.
+	RecordCheckpoint  RecordKind = "checkpoint"   // Name, Attempt
+	RecordEvicted     RecordKind = "evicted"      // Name, Attempt, Cause, To: the job that gets the room.
+	RecordRefused     RecordKind = "refused"      // Name, Attempt, Until: when to try again.
+	RecordOverdue     RecordKind = "overdue"      // Name, Attempt: it outstayed its grace.
+	RecordEnded       RecordKind = "ended"        // Name, Attempt, Outcome, Flag: requeued; Until: not before.
+)
+
+// Record is one thing that happened. Applying an engine's records in order
+// rebuilds its state, with no policy involved. Store them as JSON: every later
+// release reads that form. Their slices and pointers must not be modified.
+type Record struct {
+	Version int           `json:"v"`
+	At      time.Duration `json:"at"`
+	Kind    RecordKind    `json:"kind"`
+	// Name is the job, node or group that the record is about.
+	Name    string           `json:"name,omitzero"`
+	Attempt int              `json:"attempt,omitzero"`
+	Ranks   []placement.Rank `json:"ranks,omitzero"`
+	Until   time.Duration    `json:"until,omitzero"`
+	To      string           `json:"to,omitzero"`
+	Flag    bool             `json:"flag,omitzero"`
+	Cause   Cause            `json:"cause,omitzero"`
+	Outcome Outcome          `json:"outcome,omitzero"`
+	Victims []string         `json:"victims,omitzero"`
+	// Route is [Express] or [Reservation] for a start that counts against the
+	// group's limit on those.
+	Route Cause `json:"route,omitzero"`
+
+	Job      *Job                 `json:"job,omitzero"`
+	History  *History             `json:"history,omitzero"`
+	Node     *placement.Node      `json:"node,omitzero"`
+	State    NodeState            `json:"state,omitzero"`
+	Note     string               `json:"note,omitzero"`
+	GPUs     placement.GPUSet     `json:"gpus,omitzero"`
+	Held     *placement.Resources `json:"held,omitzero"`
+	Usage    *Usage               `json:"usage,omitzero"`
+	Config   *Config              `json:"config,omitzero"`
+	Budgets  []Budget             `json:"budgets,omitzero"`
+	Topology []topology.Node      `json:"topology,omitzero"`
+}

@@ -1,0 +1,172 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/allot-sched/allot/placement"
+	"github.com/allot-sched/allot/preempt"
+)
+
+// reservation promises nodes to a waiting job. What makes the promise safe is
+// that every run in its way, now or later, can be evicted and gone by start.
+type reservation struct {
+	job   *job
+	ranks []placement.Rank
+	start time.Duration
+
+	members []*node
+	nodes   placement.NodeSet
+	next    time.Duration // When it next needs attention,
+	stirred bool          // unless its nodes' runs change first.
+}
+
+func (e *Engine) applyReserve(j *job, ranks []placement.Rank, start time.Duration) error {
+	nodes, err := e.nodesOf(ranks)
+	if err != nil {
+		return err
+	}
+	for _, n := range nodes {
+		if n.reservation != nil && n.reservation.job != j {
+			return fmt.Errorf("node %q is reserved for job %q", n.Name, n.reservation.job.id)
+		}
+	}
+	if j.reservation != nil {
+		e.dropReservation(j)
+	}
+	r := &reservation{job: j, ranks: ranks, start: start, members: nodes, next: Never, stirred: true}
+	for _, n := range nodes {
+		n.reservation = r
+		r.nodes.Add(n.id)
+		e.publisher.node(n)
+	}
+	j.reservation = r
+	i, _ := slices.BinarySearchFunc(e.reservations, r, func(a, b *reservation) int {
+		return cmp.Or(cmp.Compare(a.start, b.start), byPlace(a.job, b.job))
+	})
+	e.reservations = slices.Insert(e.reservations, i, r)
+	e.add(j.group, load{held: j.form.units})
+	e.unparkAbove(j.group)
+	e.publisher.job(j)
+	return nil
+}
+
+func (e *Engine) unparkAbove(g *group) {
+	for ; g != nil; g = g.parent {
+		e.unpark(g)
+	}
+}
+
+func (e *Engine) dropReservation(j *job) {
+	for _, n := range j.reservation.members {
+		n.reservation = nil
+		e.roomier.add(n)
+		e.publisher.node(n)
+	}
+	e.reservations = without(e.reservations, j.reservation)
+	j.reservation = nil
+	e.add(j.group, load{held: -j.form.units})
+	e.publisher.job(j)
+}
+
+func (e *Engine) unreserve(j *job) { must(e.commit(Record{Kind: RecordUnreserved, Name: j.id})) }
+
+// keepReservations moves reservations that can no longer be kept, brings
+// forward those that can start sooner, and honours those that fall due.
+func (e *Engine) keepReservations(tick bool) {
+	upset := e.promisesUpset
+	e.promisesUpset = false
+	if upset || tick {
+		for _, r := range slices.Clone(e.reservations) {
+			if upset && !e.holds(r) {
+				e.move(r)
+			} else if tick {
+				e.hasten(r)
+			}
+		}
+	}
+	for i := 0; i < len(e.reservations); i++ {
+		if r := e.reservations[i]; (r.stirred || r.next <= e.now) && e.honour(r) {
+			i = -1 // The list has changed.
+		}
+	}
+}
+
+// holds reports whether a reservation can still be kept, and plans how.
+func (e *Engine) holds(r *reservation) bool {
+	if slices.ContainsFunc(r.members, func(n *node) bool { return n.State != Healthy }) {
+		return false
+	}
+	e.gatherOn(r, -Never)
+	return e.selector.Plan(max(r.start, e.now), r.job.form.shape, placement.Scope{Only: &r.nodes}, e.candidates, &e.plan)
+}
+
+// gatherOn lists the runs on a reservation's nodes.
+func (e *Engine) gatherOn(r *reservation, notBefore time.Duration) {
+	e.candidates = e.candidates[:0]
+	for _, n := range r.members {
+		for _, j := range n.jobs {
+			if slices.IndexFunc(j.run.nodes, func(m *node) bool { return m.reservation == r }) == slices.Index(j.run.nodes, n) {
+				e.offer(j, notBefore)
+			}
+		}
+	}
+}
+
+// offer lists a run by the time at which it could be gone, were it evicted as
+// soon as allowed and no sooner than notBefore.
+func (e *Engine) offer(j *job, notBefore time.Duration) {
+	r := j.run
+	gone := max(notBefore, r.protectedUntil, r.retryAt) + j.grace
+	switch {
+	case r.lent || r.overdue:
+		return
+	case j.state == starting:
+		gone = r.startBy + j.protection() + j.grace
+	case j.state == stopping:
+		gone = j.exitBy()
+	}
+	e.candidates = append(e.candidates, preempt.Candidate{Run: r.allocation, Cost: e.price(j, e.now), ProtectedUntil: gone})
+}
+
+// honour evicts each run in a reservation's way when just its grace is left,
+// and claims the room with the last. It reports whether the reservation is gone.
+func (e *Engine) honour(r *reservation) bool {
+	r.stirred, r.next = false, r.start
+	for _, n := range r.members {
+		for _, j := range n.jobs {
+			r.next = min(r.next, r.start-j.grace)
+		}
+	}
+	if r.next > e.now {
+		return false
+	}
+	if !e.holds(r) {
+		e.move(r)
+		return true
+	}
+	r.next = Never
+	var due []*job
+	for _, allocation := range e.plan.Victims {
+		switch victim := e.holderAt[allocation.Index()]; {
+		case victim.state == stopping:
+		case victim.state == starting && r.start-victim.grace <= e.now:
+			e.unclaim(victim) // It is too late for it to run first.
+			return true
+		case r.start-victim.grace <= e.now:
+			due = append(due, victim)
+		default:
+			r.next = min(r.next, r.start-victim.grace)
+		}
+	}
+	if r.next == Never {
+		e.admit(r.job, Reservation, Reservation)
+		return true
+	}
+	for _, victim := range due {
+		e.evictFor(victim, Reservation, r.job)
+	}
+	return false
+}

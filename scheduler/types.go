@@ -1,0 +1,159 @@
+package scheduler
+
+import (
+	"errors"
+	"math"
+	"time"
+
+	"github.com/allot-sched/allot/placement"
+)
+
+// Never is the wake-up time of an engine that has nothing to wait for.
+const Never = time.Duration(math.MaxInt64)
+
+// Errors that callers branch on. The engine wraps them with the object's name.
+var (
+	ErrUnknownJob   = errors.New("unknown job")
+	ErrUnknownNode  = errors.New("unknown node")
+	ErrUnknownGroup = errors.New("unknown group")
+	ErrDuplicateJob = errors.New("job exists already")
+	// ErrNeverFits refuses a job that the known nodes could not hold even when
+	// empty, or that is larger than its group's cap.
+	ErrNeverFits = errors.New("can never fit")
+	// ErrStaleAttempt refuses news of an attempt that is not the running one.
+	ErrStaleAttempt = errors.New("not the running attempt")
+)
+
+// Job is a request for resources. The engine keeps it until the job ends, so
+// the caller must not change its maps or slices after handing it over.
+type Job struct {
+	ID string `json:"id"`
+	// Group is the path of the leaf group that pays, such as "vision/video".
+	Group string `json:"group"`
+	// Owner is who submitted it. A group's owners take turns by their usage.
+	Owner   string            `json:"owner,omitzero"`
+	Request placement.Request `json:"request,omitzero"`
+	// MinRuntime is how long each run is protected from eviction. Zero makes
+	// the job unbudgeted: never charged, and the first to go.
+	MinRuntime time.Duration `json:"min_runtime,omitzero"`
+	// Resumable jobs are requeued when interrupted. The others end.
+	Resumable bool `json:"resumable,omitzero"`
+	// Grace is how long a run may take to exit once it is evicted.
+	Grace time.Duration `json:"grace,omitzero"`
+}
+
+// History is what happened to a job before [Engine.Adopt] is told of it.
+type History struct {
+	Submitted time.Duration `json:"submitted"`
+	// Attempt counts the runs so far, the current one included.
+	Attempt int `json:"attempt,omitzero"`
+	// Ranks is where the job runs. It is empty for a job that waits.
+	Ranks []placement.Rank `json:"ranks,omitzero"`
+	// Started is when the current run began.
+	Started time.Duration `json:"started,omitzero"`
+}
+
+// Usage is budgeted time that a finished run used.
+type Usage struct {
+	Group string `json:"group"`
+	Owner string `json:"owner,omitzero"`
+	// Units is how much of the counted resource the run held.
+	Units int64         `json:"units"`
+	From  time.Duration `json:"from"`
+	To    time.Duration `json:"to"`
+}
+
+// Budget is one group's claim on the pool.
+type Budget struct {
+	// Group is a path. Every parent needs a Budget of its own.
+	Group string `json:"group"`
+	// Share is a weight among the group's siblings.
+	Share float64 `json:"share"`
+	// Changes replace Share at set times, and must be in time order.
+	Changes []ShareChange `json:"changes,omitzero"`
+	// Cap limits what the group and those below it hold at once, unbudgeted
+	// runs included, in units of the counted resource. Zero is no limit.
+	Cap int64 `json:"cap,omitzero"`
+}
+
+// ShareChange gives a group a new share from a time on.
+type ShareChange struct {
+	At    time.Duration `json:"at"`
+	Share float64       `json:"share"`
+}
+
+// NodeState says whether a node takes work.
+type NodeState string
+
+// Only healthy nodes take new work and count towards entitlements.
+const (
+	Healthy NodeState = "healthy"
+	// Cordoned leaves the node's runs alone.
+	Cordoned NodeState = "cordoned"
+	// Unhealthy evicts each run as its protection ends; a [Drained] decision
+	// follows the last.
+	Unhealthy NodeState = "unhealthy"
+	// Down stops every run that has a rank on the node, protected or not.
+	Down NodeState = "down"
+)
+
+// Outcome is how a run ended.
+type Outcome string
+
+const (
+	// Finished ends the job: it exited by itself, well or badly.
+	Finished Outcome = "finished"
+	// Interrupted is the end of a run that was evicted or lost its node. The
+	// job is requeued if it is resumable and was not cancelled.
+	Interrupted Outcome = "interrupted"
+	// LaunchFailed is the end of a run that never got going. The job is
+	// requeued after a growing pause, and ends at the fifth failure in a row.
+	LaunchFailed Outcome = "launch-failed"
+)
+
+// Action is what a [Decision] asks of the caller.
+type Action string
+
+const (
+	// Start asks for an attempt of Job to be launched on Ranks.
+	Start Action = "start"
+	// Evict asks for an attempt to be stopped within Grace. It keeps its
+	// resources until [Engine.End] confirms the exit.
+	Evict Action = "evict"
+	// Drained says that the unhealthy Node is empty, and ready for repair.
+	Drained Action = "drained"
+)
+
+// Cause is why a run is evicted.
+type Cause string
+
+// Only [NodeDown] and [Cancelled] can stop a protected run.
+const (
+	Unbudgeted  Cause = "unbudgeted"  // Budgeted work needs the room.
+	FairShare   Cause = "fair-share"  // Another group is clearly more deserving.
+	Starvation  Cause = "starvation"  // Another group is starved.
+	Express     Cause = "express"     // A debug job needs the room.
+	OwnGroup    Cause = "own-group"   // A short job of the same group needs the room.
+	Rotation    Cause = "rotation"    // The group's jobs take turns.
+	Reservation Cause = "reservation" // The node is promised to another job.
+	Drain       Cause = "drain"       // The node is unhealthy.
+	NodeDown    Cause = "node-down"   // The run lost a node.
+	Cancelled   Cause = "cancelled"   // The job was cancelled.
+)
+
+// Decision is something that the caller must do, once the records that came
+// with it are stored. Its slices must not be modified.
+type Decision struct {
+	Action  Action
+	Job     string
+	Attempt int
+	Ranks   []placement.Rank
+	// ProtectedUntil is set for Start.
+	ProtectedUntil time.Duration
+	// Cause, Grace and For, the job that gets the room, are set for Evict.
+	Cause Cause
+	Grace time.Duration
+	For   string
+	// Node is set for Drained.
+	Node string
+}
