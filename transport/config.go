@@ -1,9 +1,17 @@
 package transport
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/allot-sched/allot/transport/internal/core"
+	"github.com/allot-sched/allot/transport/internal/udp"
+	"github.com/allot-sched/allot/transport/internal/wire"
 )
 
 // Config configures an [Endpoint]. Only Identity is required.
@@ -55,4 +63,65 @@ type Config struct {
 
 	// Logger receives handler panics and refused peers. If nil, nothing is logged.
 	Logger hclog.Logger
+}
+
+// complete fills in the defaults and checks the result.
+func (c *Config) complete() error {
+	c.MaxMessageSize = cmp.Or(c.MaxMessageSize, 64<<20)
+	message := int64(c.MaxMessageSize)
+	c.MaxMemory = cmp.Or(c.MaxMemory, max(8*message, 64<<20))
+	c.MaxPeerMemory = cmp.Or(c.MaxPeerMemory, c.MaxMemory/2)
+	c.MaxPeers = cmp.Or(c.MaxPeers, 16384)
+	c.PeerTimeout = cmp.Or(c.PeerTimeout, 10*time.Second)
+	if len(c.DSCP) == 0 {
+		c.DSCP = []uint8{0, 8, 16, 24, 32, 40, 48, 56}
+	}
+	if c.Logger == nil {
+		c.Logger = hclog.NewNullLogger()
+	}
+	switch {
+	case c.Identity == nil || c.Identity.roots == nil:
+		return errors.New("Config.Identity is required: see NewCluster and ParseIdentity")
+	case message < 0 || message > wire.MaxMessage:
+		return fmt.Errorf("Config.MaxMessageSize is %d, and must be from 1 to %d", message, wire.MaxMessage)
+	case c.MaxMemory < max(4*message, 1<<20):
+		return fmt.Errorf("Config.MaxMemory is %d, and must be at least %d for this MaxMessageSize", c.MaxMemory, max(4*message, 1<<20))
+	case c.MaxPeerMemory < max(2*message, 256<<10):
+		return fmt.Errorf("Config.MaxPeerMemory is %d, and must be at least %d for this MaxMessageSize", c.MaxPeerMemory, max(2*message, 256<<10))
+	case c.MaxPeers < 0:
+		return fmt.Errorf("Config.MaxPeers is %d, and must not be negative", c.MaxPeers)
+	case c.PeerTimeout < time.Millisecond || c.PeerTimeout > 24*time.Hour:
+		return fmt.Errorf("Config.PeerTimeout is %v, and must be from 1ms to 24h", c.PeerTimeout)
+	case c.LinkRate != 0 && c.LinkRate < 1e5:
+		return fmt.Errorf("Config.LinkRate is %d bits per second, and must be zero or at least 100000", c.LinkRate)
+	case c.RTT < 0 || c.RTT > time.Second:
+		return fmt.Errorf("Config.RTT is %v, and must be from 0 to 1s", c.RTT)
+	case c.MTU != 0 && (c.MTU < 1280 || c.MTU > 65535):
+		return fmt.Errorf("Config.MTU is %d, and must be from 1280 to 65535", c.MTU)
+	case len(c.DSCP) > wire.Levels || slices.Max(c.DSCP) > 63:
+		return fmt.Errorf("Config.DSCP is %d, and must be at most eight code points from 0 to 63", c.DSCP)
+	}
+	return nil
+}
+
+// codePoints spreads the protocol's levels evenly over the network's priorities.
+func (c *Config) codePoints() (points [wire.Levels]uint8) {
+	for level := range points {
+		points[level] = c.DSCP[level*len(c.DSCP)/wire.Levels]
+	}
+	return points
+}
+
+func (c *Config) forCore(socket udp.Info) core.Config {
+	cfg := core.Config{
+		MaxMessage: c.MaxMessageSize, MaxMemory: c.MaxMemory, MaxPeerMemory: c.MaxPeerMemory,
+		MaxSessions: c.MaxPeers, Timeout: c.PeerTimeout,
+		SocketBuffer: socket.Buffer, PacketsPerKey: wire.PacketsPerKey,
+		Serving: c.Handler != nil, Flat: slices.Min(c.DSCP) == slices.Max(c.DSCP),
+		LinkRate: float64(c.LinkRate) / 8, RTT: c.RTT, MTU: c.MTU,
+	}
+	if socket.Fragments {
+		cfg.MTU = cmp.Or(c.MTU, 1500)
+	}
+	return cfg
 }

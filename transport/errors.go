@@ -3,6 +3,9 @@ package transport
 import (
 	"errors"
 	"fmt"
+
+	"github.com/allot-sched/allot/transport/internal/core"
+	"github.com/allot-sched/allot/transport/internal/handshake"
 )
 
 // Every error from a call is a *[RemoteError] or matches, under [errors.Is],
@@ -19,14 +22,14 @@ var (
 // Causes that a failed call may wrap.
 var (
 	// ErrClosed means that this endpoint is closed or shutting down.
-	ErrClosed = errors.New("endpoint is closed")
+	ErrClosed = core.ErrClosed
 
 	// ErrTooLarge means that a message exceeds either end's MaxMessageSize.
-	ErrTooLarge = errors.New("message is too large")
+	ErrTooLarge = core.ErrTooLarge
 
 	// ErrUntrusted means that one end refused the other's certificate, or that
 	// the peer does not have the name that the caller expected.
-	ErrUntrusted = errors.New("peer is not trusted")
+	ErrUntrusted = handshake.ErrUntrusted
 )
 
 // RemoteError reports that the peer's handler ran, and returned an error or panicked.
