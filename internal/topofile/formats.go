@@ -40,6 +40,12 @@ type Content struct {
 func Formats() []Format {
 	return []Format{
 		slurmConf,
+		kubeNodes,
+		awsCLI,
+		googleCLI,
+		oracleCLI,
+		netQ,
+		topographModel,
 		ncclXML,
 		nvidiaSMI,
 	}

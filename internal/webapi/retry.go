@@ -71,6 +71,9 @@ func (t retrier) RoundTrip(req *http.Request) (resp *http.Response, err error) {
 	return resp, err
 }
 
+// CloseIdleConnections lets the client's method of that name work.
+func (t retrier) CloseIdleConnections() { (&http.Client{Transport: t.next}).CloseIdleConnections() }
+
 // attempt reads the whole reply, so that one cut short can be asked for again.
 func (t retrier) attempt(req *http.Request, body []byte) (*http.Response, error) {
 	ctx, cancel := context.WithTimeout(req.Context(), t.limit)
