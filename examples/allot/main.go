@@ -12,10 +12,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/allot-sched/allot/examples/allot/internal/agent/supervisor"
+	"github.com/allot-sched/allot/examples/allot/internal/agentcmd"
 	"github.com/allot-sched/allot/examples/allot/internal/simcmd"
 )
 
-func main() { os.Exit(run()) }
+func main() {
+	supervisor.Main()
+	os.Exit(run())
+}
 
 // exitCoder is an error that chooses the process's exit status.
 type exitCoder interface {
@@ -50,5 +55,6 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(simcmd.New())
+	root.AddCommand(agentcmd.Agent(), agentcmd.Self())
 	return root
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,6 +20,9 @@ const pushTimeout = 2 * time.Second
 // ErrNotConnected says that the node's agent has not reported in this epoch.
 var ErrNotConnected = errors.New("the node's agent is not connected")
 
+// lastSeq is shared, so that a node may get a new outbox within an epoch.
+var lastSeq atomic.Uint64
+
 // Outbox is the server's end of the link to one node, for one epoch. It is safe
 // for concurrent use, and only ReadLog and WriteTerminal wait for the network.
 type Outbox struct {
@@ -26,7 +30,6 @@ type Outbox struct {
 	heartbeat time.Duration
 
 	mu     sync.Mutex
-	seq    uint64
 	wants  []Want // by id
 	repair uint64
 
@@ -158,9 +161,8 @@ func (o *Outbox) Orders() Orders {
 }
 
 func (o *Outbox) orders() Orders {
-	o.seq++
 	return Orders{
-		Epoch: o.epoch, Seq: o.seq, Incarnation: o.last.Incarnation, Heartbeat: o.heartbeat,
+		Epoch: o.epoch, Seq: lastSeq.Add(1), Incarnation: o.last.Incarnation, Heartbeat: o.heartbeat,
 		Describe: !o.described, Workers: slices.Clone(o.wants), Repair: o.repair,
 	}
 }

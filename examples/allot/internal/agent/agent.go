@@ -1,0 +1,153 @@
+// Package agent runs the server's workers on one machine, and watches its health.
+//
+// Each worker has a supervisor process of its own, so the agent may be stopped,
+// killed or upgraded at any moment: the next one adopts what it left. A program
+// that calls [Run] must begin with [supervisor.Main].
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/allot-sched/allot/examples/allot/internal/agent/reconcile"
+	"github.com/allot-sched/allot/examples/allot/internal/agent/supervisor"
+	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
+)
+
+// Defaults of a [Config].
+const (
+	DefaultHealthInterval = 30 * time.Second
+	DefaultHealthTimeout  = time.Minute
+	DefaultRepairTimeout  = time.Hour
+	DefaultKillWait       = time.Minute
+	DefaultLogLimit       = 64 << 20
+	DefaultLogsTotal      = 4 << 30
+	DefaultLogsFor        = 7 * 24 * time.Hour
+)
+
+// NoCgroup is the [Config.Cgroup] that keeps to process groups.
+const NoCgroup = "none"
+
+// firstCheckWait is how long the first report waits to learn the node's health. It
+// is short, since a server takes long silence for a dead node.
+const firstCheckWait = 5 * time.Second
+
+// Config describes an agent. Dir, Connect and Machine are required.
+type Config struct {
+	// Dir holds the agent's state and the workers' logs. One agent uses it at a time.
+	Dir     string
+	Connect nodeapi.Connector
+	Machine nodeapi.Machine
+
+	// OwnUser runs every job as the agent's own user, even root, whoever
+	// submitted it. Otherwise AllowRoot is needed for a job of root's.
+	OwnUser, AllowRoot bool
+	// Prefix is shell text to put before every job's command.
+	Prefix string
+	// Cgroup is the directory under which workers get their cgroups, or NoCgroup.
+	// The default is the agent's own cgroup if that can be used, else none.
+	Cgroup string
+	// KillWait is how long a process may outlive SIGKILL on a healthy node.
+	KillWait time.Duration
+
+	// HealthScript and RepairHook are shell commands, run as the agent's user.
+	HealthScript, RepairHook                     string
+	HealthInterval, HealthTimeout, RepairTimeout time.Duration
+
+	// LogLimit is how many of a worker's last bytes are kept. Logs of finished
+	// workers are kept for LogsFor, within LogsTotal bytes.
+	LogLimit, LogsTotal int64
+	LogsFor             time.Duration
+
+	// Logger may be nil.
+	Logger hclog.Logger
+}
+
+func (c Config) withDefaults() Config {
+	c.KillWait = cmp.Or(c.KillWait, DefaultKillWait)
+	c.HealthInterval = cmp.Or(c.HealthInterval, DefaultHealthInterval)
+	c.HealthTimeout = cmp.Or(c.HealthTimeout, DefaultHealthTimeout)
+	c.RepairTimeout = cmp.Or(c.RepairTimeout, DefaultRepairTimeout)
+	c.LogLimit = cmp.Or(c.LogLimit, DefaultLogLimit)
+	c.LogsTotal = cmp.Or(c.LogsTotal, DefaultLogsTotal)
+	c.LogsFor = cmp.Or(c.LogsFor, DefaultLogsFor)
+	if c.Logger == nil {
+		c.Logger = hclog.NewNullLogger()
+	}
+	return c
+}
+
+// Run serves until ctx ends, and then returns nil. It leaves its workers running.
+func Run(ctx context.Context, cfg Config) (err error) {
+	cfg = cfg.withDefaults()
+	if cfg.Dir, err = filepath.Abs(cfg.Dir); err != nil {
+		return err
+	}
+	store, err := openStore(cfg.Dir)
+	if err != nil {
+		return err
+	}
+	defer store.close()
+	cgroup, err := chooseCgroup(cfg)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	n := &node{
+		ctx: ctx, cfg: cfg, store: store, launcher: supervisor.NewLauncher(cgroup),
+		archive: &archive{total: cfg.LogsTotal, age: cfg.LogsFor},
+		workers: map[nodeapi.WorkerID]*worker{},
+	}
+	defer func() {
+		// Under the lock, so that no task is added while they are waited for.
+		n.mu.Lock()
+		cancel()
+		n.mu.Unlock()
+		n.tasks.Wait()
+		n.launcher.Close()
+	}()
+
+	saved := store.update(func(s *savedState) { s.Incarnation = nodeapi.NextEpoch(s.Incarnation, time.Now()) })
+	n.Loop = reconcile.New(reconcile.Config{
+		Node: n, Machine: cfg.Machine, Incarnation: saved.Incarnation, Epoch: saved.Epoch, Logger: cfg.Logger,
+	})
+	n.monitor = newMonitor(cfg, store, n.Changed)
+	if err := n.adopt(); err != nil {
+		return fmt.Errorf("adopt running jobs: %w", err)
+	}
+	n.tasks.Go(func() { n.monitor.run(ctx) })
+	n.tasks.Go(func() { n.archive.run(ctx) })
+	select {
+	case <-n.monitor.checked:
+	case <-time.After(firstCheckWait):
+	case <-ctx.Done():
+		return nil
+	}
+
+	link, err := cfg.Connect(ctx, n)
+	if err != nil {
+		return err
+	}
+	n.Run(ctx, link)
+	return link.Close()
+}
+
+func chooseCgroup(cfg Config) (string, error) {
+	if cfg.Cgroup == NoCgroup {
+		return "", nil
+	}
+	dir, err := supervisor.PrepareCgroup(cfg.Cgroup)
+	if err == nil {
+		return dir, nil
+	}
+	if cfg.Cgroup != "" {
+		return "", err
+	}
+	cfg.Logger.Info("jobs run in process groups, without a cgroup", "reason", err)
+	return "", nil
+}

@@ -1,0 +1,83 @@
+package agent
+
+import (
+	"context"
+	"os"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+)
+
+const (
+	// maxArchived bounds the directories that an agent looks through as it starts.
+	maxArchived  = 10_000
+	archiveSweep = time.Minute
+)
+
+// archive keeps the logs of forgotten workers, dropping the oldest first.
+type archive struct {
+	total int64
+	age   time.Duration
+
+	mu   sync.Mutex
+	logs []archived // oldest first
+	size int64
+}
+
+type archived struct {
+	dir   string
+	size  int64
+	since time.Time
+}
+
+func (a *archive) add(dir string) {
+	info, err := os.Stat(dir)
+	if err != nil {
+		return
+	}
+	log := archived{dir: dir, since: info.ModTime()}
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			log.size += info.Size()
+		}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	at := sort.Search(len(a.logs), func(i int) bool { return a.logs[i].since.After(log.since) })
+	a.logs = slices.Insert(a.logs, at, log)
+	a.size += log.size
+	a.trim()
+}
+
+func (a *archive) remove(dir string) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if i := slices.IndexFunc(a.logs, func(log archived) bool { return log.dir == dir }); i >= 0 {
+		a.size -= a.logs[i].size
+		a.logs = slices.Delete(a.logs, i, i+1)
+	}
+	return os.RemoveAll(dir)
+}
+
+func (a *archive) trim() {
+	for len(a.logs) > 0 && (a.size > a.total || len(a.logs) > maxArchived || time.Since(a.logs[0].since) > a.age) {
+		_ = os.RemoveAll(a.logs[0].dir) // The next incarnation tries again.
+		a.size -= a.logs[0].size
+		a.logs = a.logs[1:]
+	}
+}
+
+func (a *archive) run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(archiveSweep):
+			a.mu.Lock()
+			a.trim()
+			a.mu.Unlock()
+		}
+	}
+}

@@ -1,0 +1,200 @@
+// Package reconcile is the agent's side of the protocol in package nodeapi: it
+// makes a node's workers match the server's orders, and reports on them. Real and
+// simulated agents share it.
+package reconcile
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
+)
+
+// Node is the machine under a [Loop]. Its methods, and those of its workers, are
+// called with the loop's lock held, so they must be quick.
+type Node interface {
+	// Start begins to launch a worker. A failure is the worker's exit.
+	Start(id nodeapi.WorkerID, launch *nodeapi.Launch) Worker
+	Health() nodeapi.Health
+	// Repair begins the repair with this number, unless it has been begun.
+	Repair(number uint64)
+	// SaveEpoch stores an epoch for the next incarnation.
+	SaveEpoch(epoch uint64)
+}
+
+// Worker is a worker that the node has. Call [Loop.Changed] when it starts or ends.
+type Worker interface {
+	// Status also says whether the worker may be reported yet. Its GPUs count as
+	// held either way.
+	Status() (status nodeapi.Worker, settled bool)
+	// Stop may be called again and again.
+	Stop(stop nodeapi.Stop)
+	// Forget releases a worker that has ended.
+	Forget()
+}
+
+// Config describes one incarnation of an agent.
+type Config struct {
+	Node    Node
+	Machine nodeapi.Machine
+	// Incarnation must be above any before it, and Epoch is the last one saved.
+	Incarnation, Epoch uint64
+	Logger             hclog.Logger
+}
+
+// Loop is safe for concurrent use.
+type Loop struct {
+	cfg  Config
+	wake chan struct{}
+
+	mu      sync.Mutex
+	workers map[nodeapi.WorkerID]Worker
+	orders  nodeapi.Orders // the newest; Seq is zero until there are any
+	reports uint64
+	// describe says that the server needs the Machine.
+	describe bool
+	stopped  bool
+}
+
+// New returns a loop that has no workers.
+func New(cfg Config) *Loop {
+	if cfg.Logger == nil {
+		cfg.Logger = hclog.NewNullLogger()
+	}
+	return &Loop{
+		cfg: cfg, wake: make(chan struct{}, 1), workers: map[nodeapi.WorkerID]Worker{},
+		orders: nodeapi.Orders{Epoch: cfg.Epoch}, describe: true,
+	}
+}
+
+// Adopt adds a worker of an earlier incarnation. Call it before Run.
+func (l *Loop) Adopt(id nodeapi.WorkerID, worker Worker) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.workers[id] = worker
+}
+
+// Changed asks for a report now. It never blocks, and takes no lock.
+func (l *Loop) Changed() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// CheckEpoch refuses the epoch of a leader that has been replaced.
+func (l *Loop) CheckEpoch(epoch uint64) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.checkEpoch(epoch)
+}
+
+func (l *Loop) checkEpoch(epoch uint64) error {
+	if epoch < l.orders.Epoch {
+		return fmt.Errorf("%w: epoch %d, and this node has obeyed %d", nodeapi.ErrStale, epoch, l.orders.Epoch)
+	}
+	return nil
+}
+
+// Order implements that method of [nodeapi.Agent].
+func (l *Loop) Order(_ context.Context, orders nodeapi.Orders) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.checkEpoch(orders.Epoch); err != nil {
+		return err
+	}
+	if l.stopped || orders.Incarnation != l.cfg.Incarnation {
+		return fmt.Errorf("%w: the orders are for another run of the agent", nodeapi.ErrStale)
+	}
+	if orders.Epoch > l.orders.Epoch {
+		l.cfg.Node.SaveEpoch(orders.Epoch)
+	} else if orders.Seq <= l.orders.Seq {
+		return nil
+	}
+	// Asked twice in a row, wait for the heartbeat rather than spin.
+	if orders.Describe && !l.describe {
+		l.Changed()
+	}
+	l.orders, l.describe = orders, orders.Describe
+	l.reconcile()
+	return nil
+}
+
+func (l *Loop) reconcile() {
+	if l.orders.Seq == 0 {
+		return
+	}
+	wanted := make(map[nodeapi.WorkerID]bool, len(l.orders.Workers))
+	for _, want := range l.orders.Workers {
+		wanted[want.ID] = true
+	}
+	var busy []int
+	idle := true
+	for id, worker := range l.workers {
+		status, _ := worker.Status()
+		switch {
+		case status.Exit == nil:
+			busy, idle = append(busy, status.GPUs...), false
+			if !wanted[id] {
+				worker.Stop(nodeapi.Stop{Cause: "the server no longer wants it"})
+			}
+		case !wanted[id]:
+			worker.Forget()
+			delete(l.workers, id)
+		}
+	}
+	for _, want := range l.orders.Workers {
+		worker, known := l.workers[want.ID]
+		switch {
+		case known && want.Stop != nil:
+			worker.Stop(*want.Stop)
+		case known:
+		case want.Launch == nil:
+			l.end(want.ID, nodeapi.Lost, "the node has no record of it")
+		case want.Stop != nil:
+			l.end(want.ID, nodeapi.Stopped, want.Stop.Cause)
+		case !slices.ContainsFunc(want.Launch.GPUs, func(gpu int) bool { return slices.Contains(busy, gpu) }):
+			l.workers[want.ID] = l.cfg.Node.Start(want.ID, want.Launch)
+			busy, idle = append(busy, want.Launch.GPUs...), false
+		}
+	}
+	if l.orders.Repair != 0 && idle {
+		l.cfg.Node.Repair(l.orders.Repair)
+	}
+}
+
+func (l *Loop) end(id nodeapi.WorkerID, ending nodeapi.Ending, detail string) {
+	l.workers[id] = ended{ID: id, Exit: &nodeapi.Exit{Ending: ending, Code: -1, Detail: detail}}
+	l.Changed()
+}
+
+// ended is a worker that this incarnation never had.
+type ended nodeapi.Worker
+
+func (e ended) Status() (nodeapi.Worker, bool) { return nodeapi.Worker(e), true }
+func (ended) Stop(nodeapi.Stop)                {}
+func (ended) Forget()                          {}
+
+func (l *Loop) report() nodeapi.Report {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.reconcile()
+	l.reports++
+	report := nodeapi.Report{Incarnation: l.cfg.Incarnation, Seq: l.reports, Epoch: l.orders.Epoch}
+	if l.describe {
+		report.Machine = &l.cfg.Machine
+	}
+	for _, worker := range l.workers {
+		if status, settled := worker.Status(); settled {
+			report.Workers = append(report.Workers, status)
+		}
+	}
+	slices.SortFunc(report.Workers, func(a, b nodeapi.Worker) int { return a.ID.Compare(b.ID) })
+	// After the workers, so that no exit is reported ahead of the fault behind it.
+	report.Health = l.cfg.Node.Health()
+	return report
+}

@@ -1,0 +1,181 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
+)
+
+func started(nodeapi.Worker) bool { return true }
+
+func TestS4ARestartedAgentAdoptsItsJobs(t *testing.T) {
+	t.Parallel()
+	containments(t, func(t *testing.T, r *rig) {
+		stays := r.run("stays", `echo $$ >>stays; trap 'echo bye; exit 0' TERM; while :; do sleep 0.05; done`, 0, 1)
+		exits := r.run("exits", "echo $$ >>exits; "+untilFile("go")+"echo unseen; exit 42", 2)
+		staysPID, exitsPID := r.pid("stays"), r.pid("exits")
+
+		r.stop()
+		r.touch("go")
+		require.Eventually(t, func() bool { return !alive(exitsPID) }, patience, poll)
+		r.start()
+
+		assert.Equal(t, nodeapi.Exit{Ending: nodeapi.Exited, Code: 42}, r.awaitExit(exits))
+		assert.Equal(t, "unseen\n", r.follow(exits, ""))
+		adopted := r.awaitWorker(stays, started)
+		assert.Nil(t, adopted.Exit)
+		assert.Equal(t, []int{0, 1}, adopted.GPUs)
+
+		r.evict(stays, time.Hour)
+		assert.Equal(t, nodeapi.Exit{Ending: nodeapi.Stopped, Detail: "fair-share"}, r.awaitExit(stays))
+		assert.Contains(t, r.follow(stays, ""), "bye\n")
+		assert.Equal(t, []int{staysPID, exitsPID}, []int{r.pid("stays"), r.pid("exits")}, "each ran once")
+	})
+}
+
+func TestS4TheGraceRunsWhileTheAgentIsAway(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	id := r.run("a", `trap 'echo >termed' TERM; echo $$ >pid; while :; do sleep 0.05; done`)
+	pid := r.pid("pid")
+	r.evict(id, 2*time.Second)
+	r.file("termed")
+	r.stop()
+	require.Eventually(t, func() bool { return !alive(pid) }, patience, poll)
+	r.start()
+	assert.Equal(t, 137, r.awaitExit(id).Code)
+}
+
+func TestS4AWorkerThatNeverReachedASupervisorRunsOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.stop()
+	// An agent that is killed just before the handover leaves this.
+	dir := filepath.Join(r.cfg.Dir, workersDir, "a.1.0")
+	require.NoError(t, os.Mkdir(dir, 0o711))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "state"), nil, 0o600))
+	require.NoError(t, syscall.Mkfifo(filepath.Join(dir, "events"), 0o600))
+	id := r.run("a", "echo ran >>runs")
+	r.start()
+	assert.Equal(t, nodeapi.Exit{Ending: nodeapi.Exited}, r.awaitExit(id))
+	assert.Equal(t, "ran", r.file("runs"))
+}
+
+func TestS4AWipedDiskRunsNothingTwice(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	id := r.run("a", "echo ran >>runs")
+	r.awaitExit(id)
+	r.stop()
+	require.NoError(t, os.RemoveAll(r.cfg.Dir))
+	r.start()
+	assert.Equal(t, nodeapi.Lost, r.awaitExit(id).Ending)
+	assert.Equal(t, "ran", r.file("runs"))
+}
+
+func TestAKilledSupervisorTakesItsWorkerWithIt(t *testing.T) {
+	t.Parallel()
+	containments(t, func(t *testing.T, r *rig) {
+		id := r.run("a", "sleep 600 & echo $! >child; echo $PPID >supervisor; wait")
+		child := r.pid("child")
+		r.awaitWorker(id, started)
+		require.NoError(t, syscall.Kill(r.pid("supervisor"), syscall.SIGKILL))
+		assert.Equal(t, nodeapi.Exit{Ending: nodeapi.Lost, Code: -1, Detail: "its supervisor was killed"}, r.awaitExit(id))
+		assert.False(t, alive(child))
+	})
+}
+
+// The record of a finished job is rewritten to say that it still runs, under the id
+// of a process that is somebody else's.
+func TestS5ASavedProcessIDNowBelongsToAnotherProgram(t *testing.T) {
+	t.Parallel()
+	for name, boot := range map[string]string{"same boot": "", "after a reboot": `"another"`} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			id := r.run("a", "sleep 0.05")
+			r.awaitExit(id)
+			r.stop()
+
+			bystander := exec.Command("sleep", "600")
+			bystander.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+			require.NoError(t, bystander.Start())
+			defer bystander.Process.Kill() //nolint:errcheck
+
+			path := filepath.Join(r.cfg.Dir, workersDir, "a.1.0", "state")
+			data, err := os.ReadFile(path)
+			require.NoError(t, err)
+			var record map[string]json.RawMessage
+			var leader map[string]int64
+			require.NoError(t, json.Unmarshal(data, &record))
+			require.NoError(t, json.Unmarshal(record["leader"], &leader))
+			leader["pid"] = int64(bystander.Process.Pid)
+			record["leader"], _ = json.Marshal(leader)
+			delete(record, "exit")
+			if boot != "" {
+				record["boot"] = json.RawMessage(boot)
+			}
+			data, _ = json.Marshal(record)
+			require.NoError(t, os.WriteFile(path, data, 0o600))
+
+			r.evict(id, 0)
+			r.start()
+			assert.Equal(t, nodeapi.Lost, r.awaitExit(id).Ending)
+
+			// Had it been signalled, it would have died of that.
+			require.NoError(t, bystander.Process.Signal(syscall.SIGUSR1))
+			assert.ErrorContains(t, bystander.Wait(), "user defined signal 1")
+		})
+	}
+}
+
+func TestS7AStaleAttemptIsKilledBeforeItsGPUsAreUsed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	stale := r.run("stale", `trap '' TERM; echo $$ >pid; exec sleep 600`, 0)
+	pid := r.pid("pid")
+	r.awaitWorker(stale, started)
+
+	r.cut.Store(true)
+	r.Forget(stale)
+	next := nodeapi.WorkerID{Job: "next", Attempt: 1}
+	r.Want(next, &nodeapi.Launch{Command: sh(`! kill -0 $(cat pid)`), Dir: r.work, GPUs: []int{0}})
+	require.Len(t, r.Stale(), 1)
+	assert.True(t, alive(pid), "a job outlasts the loss of its server")
+
+	r.cut.Store(false)
+	assert.Equal(t, nodeapi.Exit{Ending: nodeapi.Exited}, r.awaitExit(next))
+	assert.Empty(t, r.Stale())
+}
+
+func TestS12ADeposedLeaderIsRefusedEvenAfterARestart(t *testing.T) {
+	t.Parallel()
+	var self nodeapi.Agent
+	r := newRig(t, func(c *Config) {
+		connect := c.Connect
+		c.Connect = func(ctx context.Context, agent nodeapi.Agent) (nodeapi.Link, error) {
+			self = agent
+			return connect(ctx, agent)
+		}
+	})
+	id := r.run("a", "exec sleep 600")
+	r.awaitWorker(id, started)
+	r.stop()
+	r.start()
+	assert.EqualValues(t, 1, r.last().Epoch)
+
+	killAll := nodeapi.Orders{Epoch: 0, Seq: 1 << 60, Incarnation: r.last().Incarnation}
+	assert.ErrorIs(t, self.Order(t.Context(), killAll), nodeapi.ErrStale)
+	assert.ErrorIs(t, self.WriteTerminal(t.Context(), nodeapi.TerminalInput{ID: id}), nodeapi.ErrStale)
+	assert.Nil(t, r.awaitWorker(id, started).Exit)
+}

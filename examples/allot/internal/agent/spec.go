@@ -1,0 +1,107 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/allot-sched/allot/examples/allot/internal/agent/supervisor"
+	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
+)
+
+// The variables through which a job finds its place in the schedule.
+const (
+	EnvJob            = "ALLOT_JOB_ID"
+	EnvProtectedUntil = "ALLOT_PROTECTED_UNTIL"
+	EnvCheckpointFile = "ALLOT_CHECKPOINT_FILE"
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// spec works out how to run a worker whose directory is home.
+func (c Config) spec(ctx context.Context, id nodeapi.WorkerID, launch *nodeapi.Launch, home string) (supervisor.Spec, error) {
+	user, err := c.account(ctx, launch.User)
+	if err != nil {
+		return supervisor.Spec{}, err
+	}
+	command := launch.Command
+	if len(command) == 0 {
+		if launch.Session == nil {
+			return supervisor.Spec{}, errors.New("the job has no command")
+		}
+		command = []string{user.shell, "-l"}
+	}
+	if c.Prefix != "" {
+		// The job's own words are arguments, so the shell does not read them.
+		command = append([]string{supervisor.Shell, "-c", "exec " + strings.TrimSpace(c.Prefix) + ` "$@"`, "allot"}, command...)
+	}
+	dir := launch.Dir
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(user.home, dir)
+		// Service accounts have no home.
+		if _, err := os.Stat(dir); launch.Dir == "" && errors.Is(err, os.ErrNotExist) {
+			dir = "/"
+		}
+	}
+
+	env := map[string]string{"HOME": user.home, "SHELL": user.shell, "PATH": defaultPath}
+	if c.OwnUser {
+		env["PATH"] = cmp.Or(os.Getenv("PATH"), defaultPath)
+	}
+	if launch.Session != nil {
+		env["TERM"] = "xterm-256color"
+	}
+	for name, value := range launch.Env {
+		if name == "" || strings.Contains(name, "=") {
+			return supervisor.Spec{}, fmt.Errorf("%q is not the name of a variable", name)
+		}
+		env[name] = value
+	}
+	// The job may have been submitted from inside another, with its environment.
+	delete(env, EnvProtectedUntil)
+	maps.Copy(env, jobEnv(id, launch))
+	maps.Copy(env, map[string]string{
+		"USER": user.name, "LOGNAME": user.name, "PWD": dir, EnvCheckpointFile: supervisor.CheckpointFile(home),
+	})
+	var list []string
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		list = append(list, name+"="+env[name])
+	}
+	return supervisor.Spec{
+		Command: command, Dir: dir, Env: list, User: user.credential, GPUs: launch.GPUs, Session: launch.Session,
+		MilliCPU: launch.MilliCPU, MemoryBytes: launch.MemoryBytes, LogLimit: c.LogLimit, KillWait: c.KillWait,
+	}, nil
+}
+
+func jobEnv(id nodeapi.WorkerID, launch *nodeapi.Launch) map[string]string {
+	gpus := make([]string, len(launch.GPUs))
+	for i, gpu := range launch.GPUs {
+		gpus[i] = strconv.Itoa(gpu)
+	}
+	env := map[string]string{
+		EnvJob: id.Job, "ALLOT_ATTEMPT": strconv.Itoa(id.Attempt), "ALLOT_JOB_NAME": launch.Name, "ALLOT_GROUP": launch.Group,
+		// Left to itself CUDA numbers GPUs by speed, and the driver by bus.
+		"CUDA_VISIBLE_DEVICES": strings.Join(gpus, ","), "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+	}
+	if !launch.ProtectedUntil.IsZero() {
+		env[EnvProtectedUntil] = strconv.FormatInt(launch.ProtectedUntil.Unix(), 10)
+	}
+	for name, value := range map[string]string{
+		"MASTER_ADDR":    cmp.Or(launch.MasterAddr, "127.0.0.1"),
+		"MASTER_PORT":    strconv.Itoa(cmp.Or(launch.MasterPort, nodeapi.MasterPort(id.Job, id.Attempt, launch.GPUs))),
+		"NODE_RANK":      strconv.Itoa(id.Rank),
+		"NNODES":         strconv.Itoa(max(1, launch.Ranks)),
+		"NPROC_PER_NODE": strconv.Itoa(max(1, len(launch.GPUs))),
+	} {
+		// torchrun takes the default of each flag from PET_ and the flag's name.
+		env[name], env["PET_"+name] = value, value
+	}
+	return env
+}

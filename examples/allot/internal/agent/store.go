@@ -1,0 +1,145 @@
+package agent
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/allot-sched/allot/examples/allot/internal/agent/supervisor"
+)
+
+const (
+	stateFile    = "agent.json"
+	workersDir   = "workers"
+	stateVersion = 1
+	// lockWait gives an agent that was just killed the time to let go.
+	lockWait = 2 * time.Second
+)
+
+// savedState is what one incarnation leaves to the next, besides its workers.
+type savedState struct {
+	Version     int    `json:"version"`
+	Incarnation uint64 `json:"incarnation"`
+	Epoch       uint64 `json:"epoch,omitzero"`
+	// Repair is the last repair that was begun, and RepairError how it failed.
+	Repair      uint64 `json:"repair,omitzero"`
+	RepairError string `json:"repair_error,omitzero"`
+}
+
+// store is the agent's directory, locked against other agents.
+type store struct {
+	dir  string
+	lock *os.File
+
+	mu    sync.Mutex
+	state savedState
+	fault error // the last failure to write, until a write succeeds
+}
+
+// makeDir creates a directory that jobs can pass through, to their checkpoint
+// files, but cannot list.
+func makeDir(dir string) error {
+	if _, err := os.Stat(dir); err == nil {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o711); err != nil {
+		return err
+	}
+	return errors.Join(os.Chmod(dir, 0o711), supervisor.SyncDir(filepath.Dir(dir)))
+}
+
+func openStore(dir string) (*store, error) {
+	if err := makeDir(dir); err != nil {
+		return nil, err
+	}
+	if err := makeDir(filepath.Join(dir, workersDir)); err != nil {
+		return nil, err
+	}
+	lock, err := lockDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &store{dir: dir, lock: lock, state: savedState{Version: stateVersion}}
+	path := filepath.Join(dir, stateFile)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return s, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(data, &s.state)
+	}
+	if err == nil && s.state.Version != stateVersion {
+		err = fmt.Errorf("its format is version %d, and this release reads %d", s.state.Version, stateVersion)
+	}
+	if err != nil {
+		s.close()
+		return nil, fmt.Errorf("read %s: %w", path, err)
+	}
+	return s, nil
+}
+
+func lockDir(dir string) (*os.File, error) {
+	lock, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	for start := time.Now(); ; time.Sleep(20 * time.Millisecond) {
+		err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if err == nil {
+			return lock, nil
+		}
+		if time.Since(start) > lockWait {
+			lock.Close()
+			return nil, fmt.Errorf("another agent is using %s: %w", dir, err)
+		}
+	}
+}
+
+func (s *store) close() { s.lock.Close() }
+
+// update changes the state and stores it. A disk that will not take it makes the
+// node unhealthy rather than stop the agent, which has jobs to look after.
+func (s *store) update(change func(*savedState)) savedState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.state)
+	data, err := json.Marshal(s.state)
+	if err == nil {
+		err = writeFile(filepath.Join(s.dir, stateFile), data)
+	}
+	s.fault = err
+	return s.state
+}
+
+// probe finds out whether the disk takes writes.
+func (s *store) probe() { s.update(func(*savedState) {}) }
+
+func (s *store) read() (savedState, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.state, s.fault
+}
+
+// writeFile replaces a private file, whole or not at all.
+func writeFile(path string, data []byte) error {
+	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	if err = cmp.Or(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(f.Name(), path); err != nil {
+		return err
+	}
+	return supervisor.SyncDir(filepath.Dir(path))
+}

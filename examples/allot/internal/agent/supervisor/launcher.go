@@ -1,0 +1,190 @@
+package supervisor
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// spareDelay keeps the start of the next spare out of the way of the worker that
+// took the last.
+const spareDelay = 25 * time.Millisecond
+
+// Launcher starts workers. It keeps one idle supervisor ready, because this
+// program takes longer to start than most that it runs. It is safe for concurrent use.
+type Launcher struct {
+	cgroup string
+
+	mu        sync.Mutex
+	spare     *os.File // a socket to the idle supervisor, which exits when it closes
+	refilling bool
+	closed    bool
+}
+
+// NewLauncher returns a launcher that gives each worker a cgroup under the one
+// from [PrepareCgroup], unless that is empty.
+func NewLauncher(cgroup string) *Launcher {
+	l := &Launcher{cgroup: cgroup}
+	l.refill()
+	return l
+}
+
+// Close dismisses the idle supervisor. Workers run on.
+func (l *Launcher) Close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	if l.spare != nil {
+		l.spare.Close()
+		l.spare = nil
+	}
+}
+
+func (l *Launcher) refill() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.refilling = false
+	if l.spare == nil && !l.closed {
+		l.spare, _ = spawn() // Start tries again, and reports the error.
+	}
+}
+
+func (l *Launcher) takeSpare() *os.File {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.refilling {
+		l.refilling = true
+		time.AfterFunc(spareDelay, l.refill)
+	}
+	spare := l.spare
+	l.spare = nil
+	return spare
+}
+
+func spawn() (*os.File, error) {
+	self, err := executable()
+	if err != nil {
+		return nil, err
+	}
+	// macOS cannot create a socket with close-on-exec already set.
+	syscall.ForkLock.RLock()
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err == nil {
+		unix.CloseOnExec(pair[0])
+		unix.CloseOnExec(pair[1])
+	}
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), "supervisor"), os.NewFile(uintptr(pair[1]), "agent")
+	defer theirs.Close()
+	cmd := &exec.Cmd{
+		Path: self, Args: []string{processName}, Dir: "/", Env: []string{"GOMAXPROCS=1"}, Stdin: theirs,
+		// Its own session keeps a signal to the agent's group from reaching it.
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if err := cmd.Start(); err != nil {
+		ours.Close()
+		return nil, err
+	}
+	go cmd.Wait() //nolint:errcheck // This only reaps it; the outcome is in the state file.
+	return ours, nil
+}
+
+// Start hands a worker to a supervisor, in a new directory with an absolute path.
+// After an error the worker has not run.
+func (l *Launcher) Start(dir string, spec Spec) (*Worker, error) {
+	if err := os.Mkdir(dir, 0o711); err != nil {
+		return nil, err
+	}
+	// The job must reach its checkpoint file, whatever the umask.
+	if err := errors.Join(os.Chmod(dir, 0o711), createFiles(dir, spec.User)); err != nil {
+		return nil, err
+	}
+	fifos, err := createFIFOs(dir)
+	defer func() {
+		for _, fd := range fifos {
+			unix.Close(fd)
+		}
+	}()
+	if err != nil {
+		return nil, err
+	}
+	events, err := openEvents(filepath.Join(dir, eventsFile))
+	if err != nil {
+		return nil, err
+	}
+	job := assignment{Spec: spec, Home: dir}
+	if l.cgroup != "" {
+		job.Cgroup = cgroup(filepath.Join(l.cgroup, "allot-"+filepath.Base(dir)+"-"+rand.Text()[:8]))
+	}
+	if err := l.handOver(job, fifos); err != nil {
+		events.Close()
+		return nil, fmt.Errorf("start a supervisor: %w", err)
+	}
+	return &Worker{dir: dir, events: events, killWait: spec.KillWait}, nil
+}
+
+func createFiles(dir string, user *syscall.Credential) error {
+	if err := os.WriteFile(filepath.Join(dir, stateFile), nil, 0o600); err != nil {
+		return err
+	}
+	checkpoint := CheckpointFile(dir)
+	if err := os.WriteFile(checkpoint, nil, 0o600); err != nil {
+		return err
+	}
+	if err := os.Chtimes(checkpoint, never, never); err != nil || user == nil {
+		return err
+	}
+	return os.Chown(checkpoint, int(user.Uid), int(user.Gid))
+}
+
+// createFIFOs returns the supervisor's ends of events, control and input.
+func createFIFOs(dir string) (fds []int, err error) {
+	for _, name := range []string{eventsFile, controlFile, inputFile} {
+		path := filepath.Join(dir, name)
+		if err := unix.Mkfifo(path, 0o600); err != nil {
+			return fds, &os.PathError{Op: "mkfifo", Path: path, Err: err}
+		}
+		fd, err := openFIFO(path, unix.O_RDWR)
+		if err != nil {
+			return fds, err
+		}
+		fds = append(fds, fd)
+	}
+	return fds, nil
+}
+
+// handOver fails only if no supervisor got the whole assignment.
+func (l *Launcher) handOver(job assignment, fifos []int) error {
+	data, err := json.Marshal(job)
+	if err != nil {
+		return err
+	}
+	give := func(socket *os.File) error {
+		defer socket.Close()
+		if err := unix.Sendmsg(int(socket.Fd()), []byte{0}, unix.UnixRights(fifos...), nil, 0); err != nil {
+			return err
+		}
+		_, err := socket.Write(data)
+		return err
+	}
+	if spare := l.takeSpare(); spare != nil && give(spare) == nil {
+		return nil
+	}
+	fresh, err := spawn()
+	if err != nil {
+		return err
+	}
+	return give(fresh)
+}

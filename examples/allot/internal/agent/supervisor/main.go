@@ -1,0 +1,129 @@
+package supervisor
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
+)
+
+// processName leaves out "allot", so that ending the agent by name spares the jobs.
+const processName = "job-supervisor"
+
+// Main becomes a supervisor, and never returns, if a [Launcher] started this
+// process. Every program that runs an agent calls it first.
+func Main() {
+	if len(os.Args) != 1 || os.Args[0] != processName {
+		return
+	}
+	if err := supervise(); err != nil {
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func supervise() error {
+	nameProcess(processName)
+	r := &run{
+		subreaper: adoptOrphans(),
+		exits:     make(chan os.Signal, 1), shutdown: make(chan os.Signal, 1), stops: make(chan nodeapi.Stop),
+	}
+	signal.Notify(r.exits, syscall.SIGCHLD)
+	// Catching these also keeps a job from inheriting them as ignored.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT)
+
+	fifos, err := receiveFIFOs()
+	if err != nil {
+		return err
+	}
+	signal.Notify(r.shutdown, syscall.SIGTERM)
+	if err := json.NewDecoder(os.Stdin).Decode(&r.job); err != nil {
+		return err
+	}
+	r.events, r.input = fifos[0], os.NewFile(uintptr(fifos[2]), inputFile)
+	if err := unix.SetNonblock(r.events, true); err != nil {
+		return err
+	}
+	r.log = newLogWriter(r.job.Home, r.job.LogLimit, func() { r.notify(eventOutput) })
+	if err := r.recordStart(); err != nil {
+		return err
+	}
+	if exit := r.start(); exit != nil {
+		r.say(exit.Detail)
+		r.job.Cgroup.remove()
+		return r.recordExit(exit, false)
+	}
+	go receive(os.NewFile(uintptr(fifos[1]), controlFile), func(stop nodeapi.Stop) { r.stops <- stop })
+	return r.wait()
+}
+
+func receiveFIFOs() ([]int, error) {
+	const count = 3
+	control := make([]byte, unix.CmsgSpace(4*count))
+	n, err := 0, error(unix.EINTR)
+	for errors.Is(err, unix.EINTR) {
+		_, n, _, _, err = unix.Recvmsg(0, make([]byte, 1), control, 0)
+	}
+	if err != nil {
+		return nil, err
+	}
+	messages, err := unix.ParseSocketControlMessage(control[:n])
+	if err != nil || len(messages) != 1 {
+		return nil, errors.New("dismissed")
+	}
+	fds, err := unix.ParseUnixRights(&messages[0])
+	if err != nil || len(fds) != count {
+		return nil, fmt.Errorf("got %d descriptors, want %d", len(fds), count)
+	}
+	for _, fd := range fds {
+		unix.CloseOnExec(fd)
+	}
+	return fds, nil
+}
+
+// notify wakes the agent. If the FIFO is full no agent is reading, and the next
+// one will look for itself.
+func (r *run) notify(event byte) { _, _ = unix.Write(r.events, []byte{event}) }
+
+// say adds a line of the supervisor's own to the log.
+func (r *run) say(text string) {
+	if r.job.Session != nil {
+		fmt.Fprintf(r.log, "\r\n\aallot: %s\r\n", text)
+	} else {
+		fmt.Fprintf(r.log, "allot: %s\n", text)
+	}
+}
+
+// recordStart comes before the start itself, so that not even a power failure can
+// lead to a second one.
+func (r *run) recordStart() (err error) {
+	if r.stateFile, err = os.OpenFile(filepath.Join(r.job.Home, stateFile), os.O_WRONLY, 0); err != nil {
+		return err
+	}
+	r.state = state{Version: stateVersion, GPUs: r.job.GPUs, Boot: bootID(), Started: uptime(), Cgroup: r.job.Cgroup}
+	if err = r.state.write(r.stateFile); err == nil {
+		err = errors.Join(r.stateFile.Sync(), SyncDir(r.job.Home), SyncDir(filepath.Dir(r.job.Home)))
+	}
+	if err != nil {
+		return errors.Join(err, r.stateFile.Truncate(0))
+	}
+	return nil
+}
+
+func (r *run) recordExit(exit *nodeapi.Exit, stuck bool) error {
+	if r.state.Exit == nil {
+		exit.Detail = OneLine(exit.Detail)
+		r.state.Exit, r.state.Ran = exit, uptime()-r.state.Started
+	}
+	r.state.Stuck = stuck
+	err := r.state.write(r.stateFile)
+	r.notify(eventState)
+	return errors.Join(err, r.stateFile.Sync())
+}

@@ -1,0 +1,37 @@
+package supervisor
+
+import (
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
+)
+
+// Spec is a worker, ready to run. It is never stored, since Env may hold secrets.
+type Spec struct {
+	Command []string
+	Dir     string
+	Env     []string
+	// User is nil to run as the agent does.
+	User    *syscall.Credential
+	GPUs    []int
+	Session *nodeapi.Session
+
+	// MilliCPU and MemoryBytes apply where the cgroup has those controllers.
+	MilliCPU, MemoryBytes int64
+	// LogLimit is how many of the last bytes of output to keep.
+	LogLimit int64
+	// KillWait is how long processes have to die of SIGKILL before they are stuck.
+	KillWait time.Duration
+}
+
+// assignment is what the agent hands to a supervisor, after the FIFOs.
+type assignment struct {
+	Spec
+	Home   string // the worker's directory
+	Cgroup cgroup // to be created; empty for none
+}
+
+// CheckpointFile returns the file that the worker in dir touches after saving.
+func CheckpointFile(dir string) string { return filepath.Join(dir, checkpointFile) }

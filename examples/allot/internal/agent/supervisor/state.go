@@ -1,0 +1,97 @@
+package supervisor
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+	"unicode"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
+)
+
+const (
+	stateFile      = "state"
+	eventsFile     = "events"
+	controlFile    = "control"
+	inputFile      = "input"
+	checkpointFile = "checkpoint"
+
+	stateVersion = 1
+	stateSize    = 4096
+
+	// The bytes that a supervisor writes to events.
+	eventState  = 's'
+	eventOutput = 'o'
+)
+
+// state is the record of one worker. It is empty until the worker is about to start.
+type state struct {
+	Version int   `json:"version"`
+	GPUs    []int `json:"gpus,omitzero"`
+	// Boot names the boot to which Started, Cgroup and Leader belong.
+	Boot    string        `json:"boot"`
+	Started time.Duration `json:"started"`
+	Cgroup  cgroup        `json:"cgroup,omitzero"`
+	Leader  processID     `json:"leader,omitzero"`
+
+	Exit *nodeapi.Exit `json:"exit,omitzero"`
+	Ran  time.Duration `json:"ran,omitzero"`
+	// Stuck says that Exit was recorded while some process had yet to die.
+	Stuck bool `json:"stuck,omitzero"`
+}
+
+func (s state) started() bool { return s.Version != 0 }
+
+func (s state) write(f *os.File) error {
+	data, err := json.Marshal(s)
+	if err != nil {
+		return err
+	}
+	if len(data) > stateSize {
+		return fmt.Errorf("the worker's record takes %d bytes; the limit is %d", len(data), stateSize)
+	}
+	_, err = f.WriteAt(append(data, bytes.Repeat([]byte{' '}, stateSize-len(data))...), 0)
+	return err
+}
+
+func readState(dir string) (s state, err error) {
+	data, err := os.ReadFile(filepath.Join(dir, stateFile))
+	// A file whose first write was cut short by a power failure may hold zeros.
+	if err != nil || len(bytes.Trim(data, "\x00")) == 0 {
+		return s, err
+	}
+	return s, json.Unmarshal(data, &s)
+}
+
+// SyncDir makes a directory's entries durable.
+func SyncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// uptime reads a clock that all processes of one boot share, and that never steps.
+func uptime() time.Duration {
+	var ts unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &ts) // Fails only for unknown clocks.
+	return time.Duration(ts.Nano())
+}
+
+// OneLine makes text short and printable, for a report.
+func OneLine(text string) string {
+	const limit = 300
+	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+	if len(text) > limit {
+		text = text[:limit] + "..."
+	}
+	return strings.ToValidUTF8(text, "")
+}

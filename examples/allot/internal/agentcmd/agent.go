@@ -1,0 +1,148 @@
+// Package agentcmd holds the commands that run on a node: the agent, and those
+// that a job calls.
+package agentcmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/allot-sched/allot/examples/allot/internal/agent"
+	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
+	"github.com/allot-sched/allot/internal/plaintext"
+)
+
+const tokenVariable = "ALLOT_JOIN_TOKEN"
+
+type options struct {
+	agent.Config
+	servers                 []string
+	name, tokenFile, listen string
+	logLevel                string
+	machine                 machineOptions
+}
+
+// Agent returns "allot agent".
+func Agent() *cobra.Command {
+	o := options{Config: agent.Config{LogLimit: agent.DefaultLogLimit, LogsTotal: agent.DefaultLogsTotal}}
+	cmd := &cobra.Command{
+		Use:   "agent --server HOST[:PORT]",
+		Short: "Run jobs on this machine",
+		Long: `Run jobs on this machine, and report its health.
+
+The first start needs a join token, in --token-file or in ` + tokenVariable + `.
+Stopping or killing the agent leaves its jobs running; the next start adopts them.`,
+		Example: "  allot agent --server head --token-file /etc/allot/join.token",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			level := hclog.LevelFromString(o.logLevel)
+			if level == hclog.NoLevel {
+				return fmt.Errorf("--log-level %q: want debug, info, warn or error", o.logLevel)
+			}
+			o.Logger = hclog.New(&hclog.LoggerOptions{Name: "agent", Level: level, Output: cmd.ErrOrStderr()})
+			if err := o.run(cmd.Context()); cmd.Context().Err() == nil {
+				return err
+			}
+			return nil
+		},
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.StringSliceVar(&o.servers, "server", nil, "`HOST[:PORT]` where a server listens for agents; name every replica")
+	f.StringVar(&o.tokenFile, "token-file", "", "`FILE` that holds a join token")
+	f.StringVar(&o.Dir, "data", "/var/lib/allot-agent", "`DIR` for the node's certificate, state and job logs")
+	f.StringVar(&o.name, "name", "", "the node's `NAME` (default the host name)")
+	f.StringVar(&o.listen, "listen", "", "UDP `ADDR` to talk from (default any free port)")
+	o.machine.addFlags(f)
+	f.BoolVar(&o.AllowRoot, "allow-root", false, "run jobs whose user is root")
+	f.BoolVar(&o.OwnUser, "own-user", false, "run every job as the agent's own user, whoever submitted it")
+	f.StringVar(&o.Prefix, "prefix", "", "shell `TEXT` to put before every command, such as a container runtime")
+	f.StringVar(&o.Cgroup, "cgroup", "", "cgroup `DIR` for jobs, or none (default the agent's own, if it can be used)")
+	f.DurationVar(&o.KillWait, "kill-wait", agent.DefaultKillWait, "how long a process may outlive SIGKILL before the node is unhealthy")
+	f.StringVar(&o.HealthScript, "health-script", "", "shell `COMMAND` that fails when the node is unhealthy")
+	f.DurationVar(&o.HealthInterval, "health-interval", agent.DefaultHealthInterval, "time between health checks")
+	f.DurationVar(&o.HealthTimeout, "health-timeout", agent.DefaultHealthTimeout, "time limit of the health script")
+	f.StringVar(&o.RepairHook, "repair-hook", "", "shell `COMMAND` to run once an unhealthy node is empty")
+	f.DurationVar(&o.RepairTimeout, "repair-timeout", agent.DefaultRepairTimeout, "time limit of the repair hook")
+	f.Var((*size)(&o.LogLimit), "job-log-size", "how much of a job's latest output to keep")
+	f.Var((*size)(&o.LogsTotal), "old-logs-size", "room for the logs of finished jobs")
+	f.DurationVar(&o.LogsFor, "old-logs-age", agent.DefaultLogsFor, "how long to keep the log of a finished job")
+	f.StringVar(&o.logLevel, "log-level", "info", "debug, info, warn or error")
+	return cmd
+}
+
+func (o *options) check() (err error) {
+	if len(o.servers) == 0 {
+		return errors.New("--server is required")
+	}
+	for i, server := range o.servers {
+		if o.servers[i], err = nodeapi.ServerAddr(server); err != nil {
+			return err
+		}
+	}
+	for flag, value := range map[string]time.Duration{
+		"kill-wait": o.KillWait, "health-interval": o.HealthInterval, "health-timeout": o.HealthTimeout,
+		"repair-timeout": o.RepairTimeout, "old-logs-age": o.LogsFor,
+	} {
+		if value <= 0 {
+			return fmt.Errorf("--%s is %v; want more than zero", flag, value)
+		}
+	}
+	if o.OwnUser && os.Geteuid() == 0 && !o.AllowRoot {
+		return errors.New("--own-user would run every job as root; add --allow-root if you mean that")
+	}
+	if o.Dir == "" {
+		return errors.New("--data is empty")
+	}
+	if o.name == "" {
+		if o.name, err = os.Hostname(); err != nil {
+			return fmt.Errorf("name this node: %w", err)
+		}
+	}
+	return nodeapi.CheckName(o.name)
+}
+
+func (o *options) run(ctx context.Context) (err error) {
+	if err := o.check(); err != nil {
+		return err
+	}
+	if o.Machine, err = o.machine.describe(ctx, o.Logger); err != nil {
+		return err
+	}
+	token, tokenErr := o.token()
+	credentials, err := agent.Join(ctx, o.Dir, o.servers, o.name, token, o.Logger)
+	if errors.Is(err, agent.ErrNotJoined) {
+		return fmt.Errorf("%w: %w", err, cmp.Or(tokenErr, errors.New("give it a join token in --token-file or "+tokenVariable)))
+	} else if err != nil {
+		return err
+	}
+	o.Connect = nodeapi.Dial(o.servers, o.listen, credentials, o.Logger)
+	o.Logger.Info("starting", "node", o.name, "gpus", o.Machine.GPUs, "pretend", o.Machine.Pretend)
+	return agent.Run(ctx, o.Config)
+}
+
+// token returns the join token, and keeps it out of the hooks' environment.
+func (o *options) token() (string, error) {
+	token := os.Getenv(tokenVariable)
+	if err := os.Unsetenv(tokenVariable); err != nil || o.tokenFile == "" {
+		return strings.TrimSpace(token), err
+	}
+	f, err := os.Open(o.tokenFile)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, 4096))
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", o.tokenFile, err)
+	}
+	return strings.TrimSpace(string(plaintext.Clean(text))), nil
+}
