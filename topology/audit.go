@@ -196,7 +196,7 @@ func (a *auditor) hostCables() {
 func (a *auditor) twinAdapters(host *vertex, l link) {
 	near, _ := a.ends(l.cable)
 	for _, other := range host.links {
-		if end, _ := a.ends(other.cable); end.Device != near.Device && a.rail(l) != "" && a.rail(other) == a.rail(l) {
+		if end, _ := a.ends(other.cable); end.Device != near.Device && end.Number == near.Number && a.rail(l) != "" && a.rail(other) == a.rail(l) {
 			a.report(Conflict, host.name, -1, "several adapters call themselves %q; they may be in different machines", host.name+" "+a.rail(l))
 			return
 		}
