@@ -15,6 +15,7 @@ import (
 	"github.com/allot-sched/allot/examples/allot/internal/agent/supervisor"
 	"github.com/allot-sched/allot/examples/allot/internal/agentcmd"
 	"github.com/allot-sched/allot/examples/allot/internal/simcmd"
+	"github.com/allot-sched/allot/internal/topocmd"
 )
 
 func main() {
@@ -56,5 +57,6 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(simcmd.New())
 	root.AddCommand(agentcmd.Agent(), agentcmd.Self())
+	root.AddCommand(topocmd.Command())
 	return root
 }

@@ -2,10 +2,113 @@
 // the cloud module's command share.
 package topocmd
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allot-sched/allot/internal/topofile"
+)
 
 // Command returns the command tree, with further providers added.
 func Command(extra ...Provider) *cobra.Command {
-	_, _, _ = extra, builtinProviders, targets
-	return &cobra.Command{Use: "topo", Short: "Discover, check and export a cluster's topology"}
+	providers := append(builtinProviders(), extra...)
+	cmd := &cobra.Command{
+		Use:   "topo",
+		Short: "Discover, check and export a cluster's topology",
+		Long: `Discover, check and export a cluster's topology.
+
+The format of each FILE is detected; it may be gzipped, and "-" is standard
+input. Several sources combine: the first gives the nodes, and the others fill
+in what it lacks. A file about the inside of one node applies to every node, or
+to some when given as HOSTLIST=FILE.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(convertCommand(providers), discoverCommand(providers), showCommand(providers), checkCommand(providers),
+		diffCommand(), watchCommand(providers), serveCommand(providers), formatsCommand(providers))
+	return cmd
+}
+
+func formatsCommand(providers []Provider) *cobra.Command {
+	return &cobra.Command{
+		Use:   "formats",
+		Short: "List the formats, providers and targets, and their parameters",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+			fmt.Fprintln(w, "Files (detected, or --from NAME; parameters by --with KEY=VALUE)")
+			for _, f := range topofile.Formats() {
+				listEntry(w, f.Name, f.Summary, f.Params)
+			}
+			fmt.Fprintln(w, "\nProviders (--provider NAME; parameters by --with KEY=VALUE)")
+			for _, p := range providers {
+				listEntry(w, p.Name, p.Summary, p.Params)
+			}
+			fmt.Fprintln(w, "\nTargets (--to NAME; parameters by --set KEY=VALUE)")
+			for _, t := range targets() {
+				listEntry(w, t.Name, t.Summary, t.Params)
+			}
+			return w.Flush()
+		},
+	}
+}
+
+func listEntry(w io.Writer, name, summary string, params []topofile.Param) {
+	fmt.Fprintf(w, "  %s\t%s\n", name, summary)
+	for _, p := range params {
+		fmt.Fprintf(w, "\t  %s: %s\n", p.Name, p.Usage)
+	}
+}
+
+// exitError chooses the process's exit status. With no cause it prints nothing.
+type exitError struct {
+	status int
+	cause  error
+}
+
+func (e exitError) ExitStatus() int { return e.status }
+func (e exitError) Unwrap() error   { return e.cause }
+
+func (e exitError) Error() string {
+	if e.cause == nil {
+		return ""
+	}
+	return e.cause.Error()
+}
+
+// verdict is the exit status of a comparison, as diff(1) has it.
+func verdict(found bool, err error) error {
+	switch {
+	case err != nil:
+		return exitError{2, err}
+	case found:
+		return exitError{status: 1}
+	}
+	return nil
+}
+
+// printable spells out the characters that a terminal would act on.
+func printable(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if unicode.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -47,6 +47,7 @@ type Instances struct {
 // builtinProviders returns the providers that need no vendor's SDK.
 func builtinProviders() []Provider {
 	return []Provider{
+		infinibandProvider,
 		netQProvider,
 		nvmlProvider,
 		nvidiaSMIProvider,

@@ -1,6 +1,11 @@
 package topofile
 
-import "github.com/allot-sched/allot/topology"
+import (
+	"bytes"
+	"regexp"
+
+	"github.com/allot-sched/allot/topology"
+)
 
 // Format is one kind of file.
 type Format struct {
@@ -30,6 +35,9 @@ type Input struct {
 type Content struct {
 	Tree *topology.Tree
 
+	// Fabric is the cables from which Tree was derived, if it was.
+	Fabric *topology.Fabric
+
 	// Unnamed is one node that the file describes without naming it, as
 	// nvidia-smi's output does, and Findings is what is odd about it.
 	Unnamed  *topology.Node
@@ -39,7 +47,10 @@ type Content struct {
 // Formats returns the formats in the order in which they are tried.
 func Formats() []Format {
 	return []Format{
+		allotJSON,
+		ibnetdiscover,
 		slurmConf,
+		slurmYAML,
 		kubeNodes,
 		awsCLI,
 		googleCLI,
@@ -53,3 +64,24 @@ func Formats() []Format {
 
 // treeOf adapts a parser's results to Format.Read.
 func treeOf(t *topology.Tree, err error) (Content, error) { return Content{Tree: t}, err }
+
+// sniffLen is how much of a file decides its format.
+const sniffLen = 1 << 20
+
+// nearStart detects a format by a pattern anywhere near the start.
+func nearStart(pattern *regexp.Regexp) func(text []byte) bool {
+	return func(text []byte) bool { return pattern.Match(text[:min(len(text), sniffLen)]) }
+}
+
+// byLine detects a format by a pattern that some line near the start matches,
+// once trimmed.
+func byLine(pattern *regexp.Regexp) func(text []byte) bool {
+	return func(text []byte) bool {
+		for line := range bytes.Lines(text[:min(len(text), sniffLen)]) {
+			if pattern.Match(bytes.TrimSpace(line)) {
+				return true
+			}
+		}
+		return false
+	}
+}

@@ -38,14 +38,24 @@ func Load(path string, o Options) (*topology.Tree, error) {
 	if err := o.Params.Check(f.Params); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if c.Tree == nil {
-		return nil, fmt.Errorf("%s: %w", path, ErrNoHosts)
+	if err := c.NeedHosts(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return c.Tree, nil
 }
 
-// ErrNoHosts says that a file is about a single node, and not about a cluster.
-var ErrNoHosts = errors.New("the file describes the inside of one node and names no hosts")
+// NeedHosts returns an error unless the content names a host.
+func (c Content) NeedHosts() error {
+	switch {
+	case c.Tree == nil:
+		return errors.New("it describes the inside of one node and names no hosts")
+	case c.Tree.Len() > 0:
+		return nil
+	case len(c.Tree.Findings()) > 0:
+		return fmt.Errorf("it names no hosts (%s)", c.Tree.Findings()[0])
+	}
+	return errors.New("it names no hosts")
+}
 
 // Open reads a file, whether or not it names hosts, and says what format it
 // has. It ignores settings that the format does not declare.

@@ -9,11 +9,13 @@ import (
 var slurmConf = Format{
 	Name:    "slurm",
 	Summary: "Slurm's topology.conf, of switches or of blocks",
-	Detect:  nearStart(regexp.MustCompile(`(?im)^\s*(SwitchName|BlockName|BlockSizes)\s*=|^\s*\w+=\S+\s+(Nodes|Switches)=`)),
+	Detect:  byLine(regexp.MustCompile(`(?i)^((SwitchName|BlockName|BlockSizes)\s*=|\w+=\S+\s+Switches=|(Sw|Bl)\w+=\S+\s+Nodes=)`)),
 	Read:    func(in Input) (Content, error) { return treeOf(slurm.Parse(in.Text)) },
 }
 
-// nearStart detects a format by a pattern in the first megabyte.
-func nearStart(pattern *regexp.Regexp) func(text []byte) bool {
-	return func(text []byte) bool { return pattern.Match(text[:min(len(text), 1<<20)]) }
+var slurmYAML = Format{
+	Name:    "slurm-yaml",
+	Summary: "Slurm's topology.yaml",
+	Detect:  byLine(regexp.MustCompile(`^-\s+\{?\s*(topology|cluster_default)\s*:`)),
+	Read:    func(in Input) (Content, error) { return treeOf(slurm.ParseYAML(in.Text)) },
 }

@@ -1,0 +1,129 @@
+package topocmd
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allot-sched/allot/internal/topofile"
+	"github.com/allot-sched/allot/topology"
+)
+
+// export is convert and discover, which differ only in their arguments.
+type export struct {
+	sources
+	to, output      string
+	set             []string
+	allowIncomplete bool
+}
+
+func (e *export) flags(cmd *cobra.Command, providers []Provider) {
+	e.sources.flags(cmd, providers)
+	f := cmd.Flags()
+	f.StringVar(&e.to, "to", "json", "the `target`: slurm-tree, slurm-block and others (see \"topo formats\")")
+	f.StringArrayVar(&e.set, "set", nil, "a `key=value` parameter of the target")
+	f.StringVarP(&e.output, "output", "o", "", "replace this `file` atomically, instead of writing to standard output")
+	f.BoolVar(&e.allowIncomplete, "allow-incomplete", false, "replace the file even if the input is cut short")
+}
+
+func convertCommand(providers []Provider) *cobra.Command {
+	var e export
+	cmd := &cobra.Command{
+		Use:   "convert FILE... --to TARGET",
+		Short: "Write saved topology in another format",
+		Example: `  allot topo convert ibnetdiscover.txt --to slurm-tree --hosts '^gpu'
+  allot topo convert ibnetdiscover.txt nodes.json topo-m.txt --to json`,
+		RunE: e.run,
+	}
+	e.flags(cmd, providers)
+	return cmd
+}
+
+func discoverCommand(providers []Provider) *cobra.Command {
+	var e export
+	cmd := &cobra.Command{
+		Use:   "discover PROVIDER [FILE...]",
+		Short: "Ask a live source, and write what it finds",
+		Example: `  allot topo discover infiniband --to slurm-tree -o /etc/slurm/topology.conf
+  allot topo discover infiniband --with 'command=sudo ibnetdiscover' > topology.json`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(e.providers) == 0 {
+				if len(args) == 0 {
+					return errors.New(`name a provider, such as infiniband; "topo formats" lists them`)
+				}
+				e.providers, args = args[:1], args[1:]
+			}
+			return e.run(cmd, args)
+		},
+	}
+	e.flags(cmd, providers)
+	return cmd
+}
+
+func (e *export) run(cmd *cobra.Command, files []string) error {
+	target, err := findTarget(e.to)
+	if err != nil {
+		return err
+	}
+	params, err := targetParams(e.set, target)
+	if err != nil {
+		return err
+	}
+	if err := e.prepare(cmd, files); err != nil {
+		return err
+	}
+	tree, err := e.Discover(cmd.Context())
+	if err != nil {
+		return err
+	}
+	content, err := target.render(tree, params)
+	if err != nil {
+		return err
+	}
+	warn(cmd.ErrOrStderr(), tree.Findings())
+	if e.output == "" || e.output == "-" {
+		_, err = cmd.OutOrStdout().Write(content)
+		return err
+	}
+	if slices.ContainsFunc(tree.Findings(), incomplete) && !e.allowIncomplete {
+		return fmt.Errorf("%s is not written, as the input is incomplete; --allow-incomplete writes it anyway", e.output)
+	}
+	_, err = replaceFile(e.output, content)
+	return err
+}
+
+func targetParams(set []string, to ...Target) (topofile.Params, error) {
+	var declared []topofile.Param
+	for _, t := range to {
+		declared = append(declared, t.Params...)
+	}
+	params, err := topofile.ParseParams(set)
+	if err == nil {
+		err = params.Check(declared)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--set: %w", err)
+	}
+	return params, nil
+}
+
+func incomplete(f topology.Finding) bool { return f.Code == topology.Incomplete }
+
+// warn prints the first few findings of each kind.
+func warn(w io.Writer, findings []topology.Finding) {
+	const each = 3
+	shown, hidden := map[topology.Code]int{}, 0
+	for _, f := range findings {
+		if shown[f.Code]++; shown[f.Code] > each {
+			hidden++
+		} else {
+			fmt.Fprintln(w, "warning:", printable(f.String()))
+		}
+	}
+	if hidden > 0 {
+		fmt.Fprintf(w, "warning: %d more; \"topo check\" lists them all\n", hidden)
+	}
+}

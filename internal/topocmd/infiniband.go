@@ -1,0 +1,38 @@
+package topocmd
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/allot-sched/allot/internal/topofile"
+	"github.com/allot-sched/allot/topology"
+	"github.com/allot-sched/allot/topology/infiniband"
+	"github.com/allot-sched/allot/topology/slurm"
+)
+
+var infinibandProvider = Provider{
+	Name:    "infiniband",
+	Aliases: []string{"infiniband-bm", "ibnetdiscover"},
+	Summary: "run ibnetdiscover on each subnet",
+	Params: []topofile.Param{
+		{Name: "command", Usage: `what to run, such as "sudo ibnetdiscover" or "ssh {host} sudo ibnetdiscover"`},
+		{Name: "ports", Usage: "the ports to scan from, such as mlx5_0:1,mlx5_4:1; by default the active ones"},
+		{Name: "via", Usage: "a host list: run the command for each {host} that no earlier scan has seen"},
+		topofile.NodeNameMap,
+	},
+	Open: func(r Request) (topology.Provider, error) {
+		p := infiniband.Provider{Keep: r.Keep, Command: strings.Fields(r.Params.String("command"))}
+		var via []string
+		err := errors.Join(topofile.Get(r.Params, "ports", &p.Ports), topofile.Get(r.Params, "via", &via))
+		if err == nil && len(p.Command) == 0 {
+			err = topofile.Get(r.Params, "command", &p.Command)
+		}
+		if err == nil {
+			p.Via, err = slurm.Expand(strings.Join(via, ","))
+		}
+		if err == nil {
+			p.Names, err = topofile.Names(r.Params)
+		}
+		return p, err
+	},
+}

@@ -1,0 +1,196 @@
+package topocmd
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/allot-sched/allot/internal/plaintext"
+	"github.com/allot-sched/allot/internal/topofile"
+)
+
+const defaultPort = 49021
+
+// serveConfig is Topograph's configuration file, with three keys of ours.
+type serveConfig struct {
+	HTTP struct {
+		Port int  `yaml:"port"`
+		SSL  bool `yaml:"ssl"`
+	} `yaml:"http"`
+	SSL struct {
+		Cert   string `yaml:"cert"`
+		Key    string `yaml:"key"`
+		CACert string `yaml:"ca_cert"`
+	} `yaml:"ssl"`
+	Provider        string            `yaml:"provider"`
+	Engine          string            `yaml:"engine"`
+	Delay           time.Duration     `yaml:"requestAggregationDelay"`
+	PageSize        int               `yaml:"pageSize"`
+	CredentialsPath string            `yaml:"credentialsPath"`
+	Env             map[string]string `yaml:"env"`
+
+	ProviderParams topofile.Params `yaml:"providerParams"`
+	EngineParams   topofile.Params `yaml:"engineParams"`
+	TokenPath      string          `yaml:"tokenPath"`
+}
+
+func serveCommand(providers []Provider) *cobra.Command {
+	var s sources
+	var configPath, listen, tokenPath string
+	cmd := &cobra.Command{
+		Use:   "serve [FILE...]",
+		Short: "Offer Topograph's HTTP API",
+		Long: `Offer Topograph's HTTP API, and read its configuration file.
+
+Without a token the server listens on loopback only. Parameters that name a file,
+a command or an address are set here or in the configuration file; a request may
+repeat them, but not change them.`,
+		Example: `  allot topo serve --config topograph-config.yaml
+  allot topo serve --provider infiniband --token-file /etc/allot/topo-token`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, err := readServeConfig(configPath)
+			if err != nil {
+				return err
+			}
+			if len(s.providers) == 0 && c.Provider != "" {
+				s.providers = []string{c.Provider}
+			}
+			if err := s.prepare(cmd, args); err != nil {
+				return err
+			}
+			c.TokenPath = cmp.Or(tokenPath, c.TokenPath)
+			return serve(cmd.Context(), s, c, listen)
+		},
+	}
+	s.flags(cmd, providers)
+	f := cmd.Flags()
+	f.StringVarP(&configPath, "config", "c", "", "Topograph's configuration `file`")
+	f.StringVar(&listen, "listen", "", "the `address`: port 49021 or http.port by default, on every interface if there is a token")
+	f.StringVar(&tokenPath, "token-file", "", "a `file` with the bearer token that requests must carry")
+	return cmd
+}
+
+func readServeConfig(path string) (c serveConfig, err error) {
+	if path == "" {
+		return c, nil
+	}
+	text, err := topofile.ReadText(path, nil)
+	if err != nil {
+		return c, err
+	}
+	dec := yaml.NewDecoder(bytes.NewReader(text))
+	dec.KnownFields(true)
+	if err := dec.Decode(&c); err != nil && !errors.Is(err, io.EOF) {
+		return c, fmt.Errorf("%s: %w", path, plaintext.YAMLError(err))
+	}
+	if c.Delay < 0 || c.PageSize < 0 {
+		return c, fmt.Errorf("%s: requestAggregationDelay and pageSize cannot be negative", path)
+	}
+	return c, nil
+}
+
+func serve(ctx context.Context, s sources, c serveConfig, address string) error {
+	for key, value := range c.Env {
+		if key == "PATH" {
+			value = os.Getenv(key) + string(os.PathListSeparator) + value
+		}
+		if err := os.Setenv(key, value); err != nil {
+			return fmt.Errorf("env %q: %w", key, err)
+		}
+	}
+	params := topofile.Params{}
+	maps.Copy(params, c.ProviderParams)
+	maps.Copy(params, s.params)
+	s.params, s.pageSize, s.credentialsFile = params, c.PageSize, cmp.Or(s.credentialsFile, c.CredentialsPath)
+
+	token, err := readToken(c.TokenPath)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	api, err := newAPI(ctx, s, c, token)
+	if err != nil {
+		return err
+	}
+	listener, err := listenOn(address, c, token != "")
+	if err != nil {
+		return err
+	}
+	server := &http.Server{
+		Handler:           api.handler(),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: time.Minute, IdleTimeout: time.Minute,
+		ErrorLog: s.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+	}
+	context.AfterFunc(ctx, func() { server.Close() })
+	s.log.Info("listening", "address", listener.Addr().String(), "tls", c.HTTP.SSL)
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+func readToken(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	text, err := topofile.ReadText(path, nil)
+	if text = bytes.TrimSpace(text); err == nil && len(text) == 0 {
+		err = fmt.Errorf("%s holds no token", path)
+	}
+	return string(text), err
+}
+
+func listenOn(address string, c serveConfig, guarded bool) (net.Listener, error) {
+	if address == "" {
+		if address = ":" + strconv.Itoa(cmp.Or(c.HTTP.Port, defaultPort)); !guarded {
+			address = "127.0.0.1" + address
+		}
+	}
+	if !guarded && !isLoopback(address) {
+		return nil, fmt.Errorf("listening on %s, which is not loopback, needs --token-file", address)
+	}
+	if !c.HTTP.SSL {
+		return net.Listen("tcp", address)
+	}
+	cert, err := tls.LoadX509KeyPair(c.SSL.Cert, c.SSL.Key)
+	if err != nil {
+		return nil, fmt.Errorf("ssl.cert and ssl.key: %w", err)
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}
+	if c.SSL.CACert != "" {
+		pem, err := os.ReadFile(c.SSL.CACert)
+		if err != nil {
+			return nil, fmt.Errorf("ssl.ca_cert: %w", err)
+		}
+		config.ClientCAs, config.ClientAuth = x509.NewCertPool(), tls.VerifyClientCertIfGiven
+		if !config.ClientCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("ssl.ca_cert: %s holds no certificate", c.SSL.CACert)
+		}
+	}
+	return tls.Listen("tcp", address, config)
+}
+
+// isLoopback takes a host, with or without a port.
+func isLoopback(address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		host = address
+	}
+	return host == "localhost" || host == "[::1]" || net.ParseIP(host).IsLoopback()
+}

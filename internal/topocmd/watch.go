@@ -1,0 +1,223 @@
+package topocmd
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allot-sched/allot/internal/topofile"
+	"github.com/allot-sched/allot/topology"
+)
+
+// pollInterval is how often the trigger and the source files are looked at.
+const pollInterval = 200 * time.Millisecond
+
+type watcher struct {
+	sources
+	to, paths, set      []string
+	interval            time.Duration
+	trigger, statusPath string
+	reconfigure         bool
+
+	tracker topology.Tracker
+	targets []Target
+	params  topofile.Params
+	owed    bool // files changed, and Slurm has not yet taken them
+	status  watchStatus
+}
+
+// watchStatus is the content of the status file.
+type watchStatus struct {
+	Stale     bool               `json:"stale"`
+	Error     string             `json:"error,omitempty"`
+	LastGood  time.Time          `json:"lastGood,omitzero"`
+	Refreshes int                `json:"refreshes"`
+	Hosts     int                `json:"hosts"`
+	Findings  []topology.Finding `json:"findings,omitempty"`
+}
+
+func watchCommand(providers []Provider) *cobra.Command {
+	var w watcher
+	cmd := &cobra.Command{
+		Use:   "watch [FILE...] --to TARGET -o FILE",
+		Short: "Keep exported files current",
+		Long: `Keep exported files current.
+
+The sources are read again on a timer, on SIGHUP, when a source file changes, and
+when the trigger file is touched. A file is replaced atomically, and only if its
+content changes. After a refresh that fails or comes back empty, cut short or
+much smaller, the files stay as they are and the status says "stale".`,
+		Example: `  allot topo watch --provider infiniband --to slurm-tree -o /etc/slurm/topology.conf \
+      --reconfigure --trigger /run/allot/refresh --status /run/allot/topology-status.json`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := w.prepare(cmd, args); err != nil {
+				return err
+			}
+			if err := w.validate(); err != nil {
+				return err
+			}
+			w.run(cmd.Context())
+			return nil
+		},
+	}
+	w.flags(cmd, providers)
+	f := cmd.Flags()
+	f.StringArrayVar(&w.to, "to", nil, "a `target`; repeat it, with -o, for several files")
+	f.StringArrayVarP(&w.paths, "output", "o", nil, "the `file` to keep current for each --to")
+	f.StringArrayVar(&w.set, "set", nil, "a `key=value` parameter of a target")
+	f.DurationVar(&w.interval, "interval", 5*time.Minute, "the time between refreshes; 0 for no timer")
+	f.StringVar(&w.trigger, "trigger", "", "refresh when this `file` is created or touched")
+	f.StringVar(&w.statusPath, "status", "", "after each refresh, write its outcome and findings to this `file` as JSON")
+	f.BoolVar(&w.reconfigure, "reconfigure", false, `run "scontrol reconfigure" after a change`)
+	f.Float64Var(&w.tracker.MaxLoss, "max-loss", 0.5, "refuse a refresh that loses more than this `fraction` of the hosts")
+	f.BoolVar(&w.tracker.AllowIncomplete, "allow-incomplete", false, "accept input that is cut short")
+	return cmd
+}
+
+func (w *watcher) validate() (err error) {
+	switch {
+	case len(w.providers)+len(w.files) == 0:
+		return errNoSource
+	case slices.Contains(w.files, "-"):
+		return errors.New("standard input cannot be watched")
+	case len(w.to) != len(w.paths):
+		return errors.New("give one -o FILE for each --to TARGET")
+	case w.interval < 0:
+		return fmt.Errorf("--interval %s is negative", w.interval)
+	case !(w.tracker.MaxLoss > 0 && w.tracker.MaxLoss <= 1):
+		return fmt.Errorf("--max-loss %g is not above 0 and at most 1", w.tracker.MaxLoss)
+	}
+	w.targets = make([]Target, len(w.to))
+	for i, name := range w.to {
+		if w.targets[i], err = findTarget(name); err != nil {
+			return err
+		}
+	}
+	w.tracker.Provider = &w.sources
+	w.params, err = targetParams(w.set, w.targets...)
+	return err
+}
+
+func (w *watcher) run(ctx context.Context) {
+	hangup := make(chan os.Signal, 1)
+	signal.Notify(hangup, syscall.SIGHUP)
+	defer signal.Stop(hangup)
+	poll := time.NewTicker(pollInterval)
+	defer poll.Stop()
+	for ctx.Err() == nil {
+		seen := w.stamps()
+		w.refresh(ctx)
+		var timer <-chan time.Time
+		if w.interval > 0 {
+			timer = time.After(w.interval)
+		}
+		for due := false; !due; {
+			select {
+			case <-poll.C:
+				due = w.stamps() != seen
+			case <-timer:
+				due = true
+			case <-hangup:
+				due = true
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}
+
+// stamps changes whenever the trigger or a source file does.
+func (w *watcher) stamps() string {
+	paths := []string{w.trigger}
+	for _, arg := range w.files {
+		_, path := splitArg(arg)
+		paths = append(paths, path)
+	}
+	var b strings.Builder
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			fmt.Fprintln(&b, path, info.Size(), info.ModTime().UnixNano())
+		}
+	}
+	return b.String()
+}
+
+func (w *watcher) refresh(ctx context.Context) {
+	before := w.tracker.View().Tree
+	view := w.tracker.Refresh(ctx)
+	if ctx.Err() != nil {
+		return
+	}
+	err := view.Stale
+	if err == nil {
+		w.logChanges(before, view.Tree)
+		w.status.Hosts, w.status.Findings = view.Tree.Len(), view.Tree.Findings()
+		err = w.publish(ctx, view.Tree)
+	}
+	if err != nil {
+		w.log.Error("the topology is stale", "error", printable(err.Error()))
+		w.status.Stale, w.status.Error = true, err.Error()
+	} else {
+		if w.status.Stale {
+			w.log.Info("the topology is current again")
+		}
+		w.status.Stale, w.status.Error, w.status.LastGood = false, "", time.Now().UTC()
+	}
+	if w.status.Refreshes++; w.statusPath == "" {
+		return
+	}
+	var b bytes.Buffer
+	if err = writeJSON(&b, w.status); err == nil {
+		_, err = replaceFile(w.statusPath, b.Bytes())
+	}
+	if err != nil {
+		w.log.Error("cannot write the status", "error", err)
+	}
+}
+
+func (w *watcher) logChanges(before, after *topology.Tree) {
+	if before == nil {
+		w.log.Info("found " + summary(after))
+		return
+	}
+	for _, line := range describeChanges(before, after) {
+		w.log.Info(line)
+	}
+}
+
+// publish renders every file before it replaces any, so that they agree.
+func (w *watcher) publish(ctx context.Context, t *topology.Tree) (err error) {
+	contents := make([][]byte, len(w.targets))
+	for i, target := range w.targets {
+		if contents[i], err = target.render(t, w.params); err != nil {
+			return err
+		}
+	}
+	for i, path := range w.paths {
+		changed, err := replaceFile(path, contents[i])
+		if err != nil {
+			return err
+		}
+		if changed {
+			w.log.Info("replaced", "file", path)
+			w.owed = w.owed || w.reconfigure && strings.HasPrefix(w.targets[i].Name, "slurm")
+		}
+	}
+	if w.owed {
+		if _, err := scontrol(ctx, "reconfigure"); err != nil {
+			return err
+		}
+		w.owed = false
+		w.log.Info("reconfigured Slurm")
+	}
+	return nil
+}
