@@ -117,10 +117,14 @@ func (s *Selector) search() bool {
 		s.plan.Short = short
 		return false
 	}
-	if len(request.Roles) > 1 || request.Roles[0].Within != "" || request.Roles[0].Segment > 0 {
-		s.searchModel(s.proxies.of(s.cluster, s.shape))
-	} else if s.searchModel(s.shape) {
+	tiered := slices.ContainsFunc(request.Roles, func(r placement.Role) bool { return r.Within != "" || r.Segment > 0 })
+	// With one worker to a node, the model takes every role for the smallest.
+	// That is hopeful, so a plan of its that is proved cannot be bettered.
+	if !tiered && int(roomNeeded(&request)) == s.shape.Workers() && s.searchModel(s.shape) {
 		return true
+	}
+	if tiered || len(request.Roles) > 1 {
+		s.searchModel(s.proxies.of(s.cluster, s.shape))
 	}
 	return s.searchByTrial()
 }
