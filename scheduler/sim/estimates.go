@@ -41,7 +41,8 @@ func (m *estimateMeter) ask() error {
 		return nil
 	}
 	for _, j := range m.arrivals {
-		if j.waits > 0 {
+		// A job that only waits for its victims to exit is no test of an estimate.
+		if status, _ := m.engine.Job(j.ID); status.State != scheduler.Waiting {
 			continue
 		}
 		estimate, err := m.engine.Estimate(j.ID)

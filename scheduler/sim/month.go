@@ -17,7 +17,7 @@ const (
 	monthLength = week + 30*day
 	maxLoad     = 10
 	// maxMonthGPUs keeps a generated month near the limit on traces.
-	maxMonthGPUs = 1 << 17
+	maxMonthGPUs = 1 << 15
 )
 
 // Workload describes a month to generate. Only Topology is required.

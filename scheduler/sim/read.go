@@ -168,7 +168,7 @@ func (r *jobReader) add(gpus int, duration time.Duration) {
 	rows, c := r.rows, &r.col
 	job := Job{
 		ID: strings.Clone(r.checked(c.id)), Group: cmp.Or(r.shared(c.group), defaultGroup), Owner: r.shared(c.owner),
-		GPUs: gpus, Within: r.shared(c.within), MinRuntime: r.minRuntime, Resumable: true,
+		GPUs: gpus, Within: strings.ToLower(r.shared(c.within)), MinRuntime: r.minRuntime, Resumable: true,
 		Duration: duration, Tag: r.shared(c.tag), Pos: Position{r.name, rows.Line},
 	}
 	if c.id != table.Absent && job.ID == "" {

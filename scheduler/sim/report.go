@@ -163,7 +163,7 @@ type Drain struct {
 
 // Estimates says how far the engine's start times can be trusted.
 type Estimates struct {
-	// Asked counts the budgeted jobs that did not start on arrival, and so were
+	// Asked counts the budgeted jobs that found no room on arrival, and so were
 	// given an estimate then, and Unknown those that got no time.
 	Asked   int `json:"asked"`
 	Unknown int `json:"unknown"`

@@ -149,7 +149,7 @@ func (e *Estimates) sentences() []string {
 	}
 	lines := []string{fmt.Sprintf("Promised start times: %s kept, %s upset by a fault, %s broken.",
 		commas(e.PromisesKept), commas(e.PromisesUpset), commas(e.PromisesBroken))}
-	lines = append(lines, fmt.Sprintf("Estimates: %s had to wait; %s got no time, and %s got one and later started.",
+	lines = append(lines, fmt.Sprintf("Estimates: %s found no room on arrival; %s got no time, and %s got one and later started.",
 		plural(e.Asked, "job"), commas(e.Unknown), commas(e.Checked)))
 	if e.Checked > 0 {
 		lines = append(lines, fmt.Sprintf("Half were off by %s or less and 9 in 10 by %s, on waits of %s and %s; %s started no later than told.",

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/allot-sched/allot/internal/timetext"
@@ -106,6 +107,9 @@ func (m *Moments) readBothWays(c Column, a, b, year, clock string) (monthFirst, 
 // Resolve returns the moments in the order added, in microseconds: Unix times
 // if dated is true, and otherwise offsets.
 func (m *Moments) Resolve() (micros []int64, dated bool) {
+	if m.looksLikeDays() {
+		m.r.failCell(m.firstOffset, errors.New("these look like a spreadsheet's day numbers, not seconds; format the column as dates"))
+	}
 	if m.notMonthFirst.line > 0 {
 		return m.dayFirst, true
 	}
@@ -113,4 +117,12 @@ func (m *Moments) Resolve() (micros []int64, dated bool) {
 		m.r.failCell(m.firstDoubt, errors.New("the day or the month could come first; write dates like 2026-05-01"))
 	}
 	return m.monthFirst, m.firstDate.line > 0
+}
+
+// looksLikeDays reports whether all the offsets could be days since 1900 in our
+// own time, and one has more decimals than seconds would be given.
+func (m *Moments) looksLikeDays() bool {
+	const year2015, year2040 = 42005e6, 51136e6
+	fine := slices.ContainsFunc(m.monthFirst, func(micros int64) bool { return micros%1000 != 0 })
+	return fine && slices.Min(m.monthFirst) >= year2015 && slices.Max(m.monthFirst) < year2040 && m.firstOffset.line > 0
 }

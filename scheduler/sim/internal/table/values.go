@@ -13,7 +13,7 @@ import (
 
 // decimalMarks is the evidence for what 1,234 and 1.234 mean in a file.
 type decimalMarks struct {
-	comma                        bool // some number can only have a decimal comma
+	comma, point                 bool // some number can only have that as its decimal mark
 	doubtfulComma, doubtfulPoint cell // the first like 1,234, and like 1.234
 }
 
@@ -33,7 +33,7 @@ func (r *Reader) number(c Column) (float64, bool) {
 	switch {
 	case s == "":
 		return 0, false
-	case strings.TrimLeft(strings.TrimSuffix(s, ".0"), "0123456789") == "":
+	case strings.TrimLeft(s, "0123456789") == "":
 	case doubtful.MatchString(s):
 		first := &r.marks.doubtfulPoint
 		if strings.Contains(s, ",") {
@@ -48,6 +48,7 @@ func (r *Reader) number(c Column) (float64, bool) {
 			s = strings.Replace(s, ",", ".", 1)
 		}
 	case plainNumber.MatchString(s):
+		r.marks.point = r.marks.point || strings.Contains(s, ".")
 	case groupedNumber.MatchString(s) && strings.ContainsAny(s, " '\u00a0\u202f") != strings.Contains(s, ","):
 		s = ungroup.Replace(s)
 	case pointGrouped.MatchString(s):
@@ -72,7 +73,7 @@ func (r *Reader) checkDecimalMarks() {
 	if readAsDecimal := r.delimiter != ','; m.doubtfulComma.line > 0 && m.comma != readAsDecimal {
 		r.failCell(m.doubtfulComma, why)
 	}
-	if m.doubtfulPoint.line > 0 && m.comma {
+	if m.doubtfulPoint.line > 0 && (m.comma || !m.point && r.delimiter != ',') {
 		r.failCell(m.doubtfulPoint, why)
 	}
 }
@@ -80,7 +81,7 @@ func (r *Reader) checkDecimalMarks() {
 // Count reads a whole number from zero to a billion.
 func (r *Reader) Count(c Column) int {
 	n, ok := r.number(c)
-	if !ok || n < 0 || n > 1e9 || n != math.Trunc(n) || doubtful.MatchString(r.Text(c)) && n < 1000 && r.delimiter == ';' {
+	if !ok || n < 0 || n > 1e9 || n != math.Trunc(n) {
 		r.Fail(c, errors.New("want a whole number from 0 to 1,000,000,000"))
 		return 0
 	}

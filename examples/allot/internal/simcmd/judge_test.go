@@ -1,0 +1,81 @@
+package simcmd
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/allot-sched/allot/scheduler/sim"
+)
+
+// shared finds a reference file that is not part of the repository.
+func shared(t *testing.T, name string) string {
+	path := filepath.Join("../../../../../shared", name)
+	if _, err := os.Stat(path); err != nil {
+		t.Skip("no reference files:", err)
+	}
+	return path
+}
+
+func python(t *testing.T, args ...string) []byte {
+	if _, err := exec.LookPath("python3"); err != nil && os.Getenv("CI") != "true" {
+		t.Skip(err)
+	}
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), "python3", args...)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	require.NoError(t, err, stderr.String())
+	return out
+}
+
+// An independent program checks that each log is a legal schedule, and works
+// out every figure from it.
+func TestFiguresAgreeWithTheJudge(t *testing.T) {
+	for _, tc := range []struct {
+		profile, nodes string
+		baseline       sim.Baseline
+	}{{"typical", "11", ""}, {"greedy", "20", ""}, {"contended", "11", sim.FirstCome}, {"typical", "18", sim.Priority}} {
+		t.Run(tc.profile+string(tc.baseline), func(t *testing.T) {
+			dir := t.TempDir()
+			in := func(name string) string { return filepath.Join(dir, name) }
+			python(t, shared(t, "tools/workload"), tc.profile, dir, "--nodes", tc.nodes, "--seed", "7")
+
+			o := options{topology: in("topology.conf"), budgets: in("budgets.yaml"), jobs: in("jobs.csv"), faults: in("faults.csv"), until: "888h"}
+			inputs, err := o.read(New())
+			require.NoError(t, err)
+			var events bytes.Buffer
+			inputs.config.Events, inputs.config.Baseline = &events, tc.baseline
+			report, err := sim.Run(t.Context(), inputs.config)
+			require.NoError(t, err)
+			require.NoError(t, os.WriteFile(in("events.jsonl"), events.Bytes(), 0o600))
+
+			ours, err := json.Marshal(report.Figures)
+			require.NoError(t, err)
+			assert.JSONEq(t, string(python(t, shared(t, "tools/judge"), dir, in("events.jsonl"))), string(ours))
+			assert.Greater(t, *report.OccupancyPct, 80.0)
+		})
+	}
+}
+
+func TestEveryPhillyJobStarts(t *testing.T) {
+	var out bytes.Buffer
+	cmd := New()
+	cmd.SetOut(&out)
+	cmd.SetErr(io.Discard)
+	cmd.SetArgs([]string{
+		"--jobs", shared(t, "data/traces/philly.csv.gz"), "--columns", "submit=timestamp,gpus=num_gpus,group=cluster",
+		"--nodes", "48", "--gpus-per-node", "8", "--min-runtime", "1h", "--json",
+	})
+	require.NoError(t, cmd.ExecuteContext(t.Context()))
+	var report sim.Report
+	require.NoError(t, json.Unmarshal(out.Bytes(), &report))
+	assert.Equal(t, sim.JobCounts{Submitted: 82247, Started: 82247, Finished: 82247}, report.Jobs)
+}

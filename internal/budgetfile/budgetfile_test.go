@@ -1,0 +1,132 @@
+package budgetfile
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/allot-sched/allot/fairshare"
+	"github.com/allot-sched/allot/internal/timetext"
+	"github.com/allot-sched/allot/scheduler"
+)
+
+const day = 24 * time.Hour
+
+var epoch = time.Date(2026, 5, 1, 0, 0, 0, 0, time.UTC)
+
+const sample = `
+groups:
+  language:
+    share: 60%
+    cap: 512
+    groups:
+      pretrain: 3
+      "null":
+        share: 0.5
+        changes:
+          - {from: 2026-05-20, share: 2}
+          - {from: 2026-05-03, until: 2026-05-10 12:00, share: 4}
+  visitors: {share: 40%, from: 2026-04-30, until: 2026-05-31}
+  2026:
+    share: 0%
+    groups: {a: , b: }
+policy:
+  window: 14m
+  step: 2m
+  margin_percent: 0
+  reserve_after: 0
+  starve_after: off
+  rotate: yes
+`
+
+func TestParse(t *testing.T) {
+	want := File{
+		Budgets: []scheduler.Budget{
+			{Group: "language", Share: 60, Cap: 512},
+			{Group: "language/pretrain", Share: 3},
+			{Group: "language/null", Share: 0.5, Changes: []scheduler.ShareChange{{At: 2 * day, Share: 4}, {At: 9*day + day/2, Share: 0.5}, {At: 19 * day, Share: 2}}},
+			{Group: "visitors", Changes: []scheduler.ShareChange{{At: -day, Share: 40}, {At: 30 * day}}},
+			{Group: "2026"}, {Group: "2026/a", Share: 1}, {Group: "2026/b", Share: 1},
+		},
+		Books:  fairshare.Config{Window: 14 * time.Minute, Step: 2 * time.Minute},
+		Policy: scheduler.Policy{MarginPercent: scheduler.Off, ReserveAfter: time.Millisecond, StarveAfter: scheduler.Off, Rotate: true},
+	}
+	written, err := Format(want, epoch)
+	require.NoError(t, err)
+	for _, text := range []string{sample, "\ufeff---" + strings.ReplaceAll(sample, "\n", "\r\n") + "---\n", string(written)} {
+		got, err := Parse("b.yaml", []byte(text), epoch)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+	engine, err := scheduler.New(scheduler.Config{Books: want.Books, Policy: want.Policy}, 0)
+	require.NoError(t, err)
+	assert.NoError(t, engine.SetBudgets(want.Budgets))
+
+	_, err = Parse("b.yaml", []byte(sample), time.Time{})
+	assert.ErrorIs(t, err, timetext.ErrNoEpoch)
+}
+
+func TestErrorsNameTheLineAndValue(t *testing.T) {
+	const a, policy = "groups:\n  a:\n", "groups: {a: 1}\npolicy:\n"
+	bomb := "groups:\n  g0: &g0 {}\n"
+	for i := range 20 {
+		bomb += fmt.Sprintf("  g%d: &g%[1]d {groups: {a: *g%d, b: *g%[2]d, c: *g%[2]d}}\n", i+1, i)
+	}
+	for text, want := range map[string]string{
+		"# nothing":                           "b.yaml: the file is empty",
+		"group:\n  a: 1":                      `b.yaml:1: unknown key "group"`,
+		"policy: {}":                          "b.yaml:1: no groups",
+		"groups: [a, b]":                      `b.yaml:1: "groups" is (a list)`,
+		"groups: {a: 1}\n---\ngroups: {}":     "b.yaml:3: a second YAML document",
+		"groups:\n\ta: 1":                     `b.yaml:2: "a: 1" is indented with a tab`,
+		"groups:\n  a: 1\n  a: 2":             `b.yaml:3: "a" appears twice`,
+		"groups:\n  a/b: 1":                   `b.yaml:2: group name "a/b" has a slash`,
+		"groups:\n  a: 30\n  b:":              `b.yaml:3: group "b" has no share, but its sibling "a" has a plain share`,
+		"groups:\n  a: 30%\n  b: 0.7":         `b.yaml:3: group "b" has a plain share`,
+		"groups: &x\n  a: {groups: *x}":       "past the limit of 32 levels",
+		bomb:                                  "past the limit of 100000 groups",
+		strings.Repeat("#", maxBytes+1):       "larger than the limit",
+		a + "    shares: 1":                   `b.yaml:3: unknown key "shares" in group "a"`,
+		a + "    share: lots":                 `b.yaml:3: share "lots"`,
+		a + "    share: -1":                   `b.yaml:3: share "-1"`,
+		a + "    share: NaN":                  `b.yaml:3: share "NaN"`,
+		a + "    share:":                      `b.yaml:3: share ""`,
+		a + "    cap: 0":                      `b.yaml:3: cap "0"`,
+		a + "    from: 01/02/2026":            `b.yaml:3: from "01/02/2026"`,
+		a + "    changes: [{share: 2}]":       "b.yaml:3: a change of \"a\" needs",
+		policy + "  margin: 5":                `b.yaml:3: unknown key "margin"`,
+		policy + "  window: 7":                `b.yaml:3: window "7": needs a unit`,
+		policy + "  rotate: sometimes":        `b.yaml:3: rotate "sometimes"`,
+		policy + "  max_grace: off":           `b.yaml:3: max_grace "off": cannot be zero or off`,
+		policy + "  reserve_limit_percent: 0": "off for no limit",
+
+		policy + "  max_protection: 9h\n  rotate: true":                                             `b.yaml:3: max_protection "9h"`,
+		a + "    from: 2026-05-02\n    until: 2026-05-01":                                           `b.yaml:4: until "2026-05-01": must be after`,
+		a + "    changes:\n    - {until: 2026-06-01, share: 2}\n    - {from: 2026-05-20, share: 3}": "b.yaml:5: this change of \"a\" overlaps the one on line 4",
+	} {
+		_, err := Parse("b.yaml", []byte(text), epoch)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+// Whatever is read is written so that it reads the same.
+func FuzzParse(f *testing.F) {
+	f.Add(sample)
+	f.Add("groups: {a: &a {share: 1, groups: {b: 2}}, c: *a}")
+	f.Fuzz(func(t *testing.T, text string) {
+		file, err := Parse("b.yaml", []byte(text), epoch)
+		if err != nil {
+			require.True(t, strings.HasPrefix(err.Error(), "b.yaml:"), err)
+			return
+		}
+		written, err := Format(file, epoch)
+		require.NoError(t, err)
+		again, err := Parse("again.yaml", written, epoch)
+		require.NoError(t, err)
+		require.Equal(t, file, again)
+	})
+}
