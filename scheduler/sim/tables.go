@@ -82,10 +82,16 @@ var headlines = []struct {
 	{"Wait, median", "from submission to start", func(r *Report) string { return orNone(r.WaitP50S, span) }},
 	{"  9 jobs in 10", "or less", func(r *Report) string { return orNone(r.WaitP90S, span) }},
 	{"  9 debug jobs in 10", "or less", func(r *Report) string { return orNone(r.DebugWaitP90S, span) }},
-	{"  longest of a big gang", "", func(r *Report) string { return orNone(r.GangWaitMaxH, hours) }},
+	{"  slowest large gang", "", func(r *Report) string { return orNone(r.GangWaitMaxH, hours) }},
+	{"Gave up waiting", "of budgeted jobs were withdrawn", func(r *Report) string {
+		if r.Jobs.Withdrawn == 0 {
+			return none
+		}
+		return orNone(r.GaveUpPct, pct)
+	}},
 	{"Work lost", "of GPU time, to evictions", func(r *Report) string { return orNone(r.LostWorkPct, pct) }},
 	{"Sessions lost", "of runs that cannot resume were evicted", func(r *Report) string { return orNone(r.SessionsLostPct, pct) }},
-	{"Gang spread", "the fewest leaf switches possible", func(r *Report) string { return orNone(r.LeafSpread, times) }},
+	{"Gang spread", "leaf switches spanned, over the fewest possible", func(r *Report) string { return orNone(r.LeafSpread, times) }},
 	{"Flooding group got", "its share", func(r *Report) string { return orNone(r.GreedyTimesShare, times) }},
 }
 
