@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -75,7 +76,7 @@ func BaseURL(address string) (string, error) {
 	switch {
 	case err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http":
 		// Not quoted: it may hold a password.
-		return "", fmt.Errorf("the API's address must look like https://host[:port]")
+		return "", errors.New("the API's address must look like https://host[:port]")
 	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
 		return "", fmt.Errorf("the address of %s must hold no user, password or query", u.Host)
 	case u.Scheme == "http" && !Loopback(u.Hostname()):
@@ -175,4 +176,12 @@ func Redact(text string, secrets ...string) string {
 		text = strings.NewReplacer(secret, "[secret]", string(quoted[1:len(quoted)-1]), "[secret]").Replace(text)
 	}
 	return text
+}
+
+// RedactError strikes secrets out of an error that an SDK made from a reply.
+func RedactError(err error, secrets ...string) error {
+	if text := Redact(err.Error(), secrets...); text != err.Error() {
+		return errors.New(text)
+	}
+	return err
 }
