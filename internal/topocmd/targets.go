@@ -21,5 +21,5 @@ type Target struct {
 
 // targets returns every output format.
 func targets() []Target {
-	return append([]Target{}, kubeTargets()...)
+	return append([]Target{slurmTree, slurmBlock, slurmYAML, slurmEngine, jsonTarget, svgTarget}, kubeTargets()...)
 }
