@@ -135,7 +135,7 @@ const slackClasses = 16
 // its CPU and memory could strand them.
 func (k *kind) slack(n *node) uint8 {
 	if k.gpus > 0 {
-		return uint8(min(n.free-k.gpus, slackClasses-1))
+		return k.gpuSlack(n)
 	}
 	class := min(bits.Len64(uint64(k.copies(n)-1)), slackClasses/2-1)
 	if n.free > 0 {
@@ -143,3 +143,5 @@ func (k *kind) slack(n *node) uint8 {
 	}
 	return uint8(class)
 }
+
+func (k *kind) gpuSlack(n *node) uint8 { return uint8(min(n.free-k.gpus, slackClasses-1)) }

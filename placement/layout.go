@@ -45,7 +45,11 @@ type domain struct {
 	parts   []span // the positions that are its own
 	parent  int32  // in the network; -1 at the top
 	standIn bool
-	name    string
+
+	leaves   span // above tier 0: the numbers of the leaves under it
+	siblings span // at tier 0: the numbers of the leaves that have its parent
+
+	name string
 }
 
 func newLayout(tree *topology.Tree, size int) *layout {
@@ -62,6 +66,14 @@ func newLayout(tree *topology.Tree, size int) *layout {
 	for t := range l.tiers - 1 {
 		for d := l.levels[t].first; d < l.levels[t].end; d++ {
 			l.domains[d].parent = l.domainOf(l.domains[d].lo, t+1)
+			parent := &l.domains[l.domains[d].parent]
+			parent.leaves.lo, parent.leaves.hi = l.overlapping(0, parent.span)
+		}
+	}
+	for d := range l.levels[0].end {
+		leaf := &l.domains[d]
+		if leaf.siblings = (span{0, l.levels[0].end}); leaf.parent >= 0 {
+			leaf.siblings = l.domains[leaf.parent].leaves
 		}
 	}
 	l.wirings = newWirings(tree)

@@ -24,6 +24,7 @@ type packing struct {
 // packer holds the buffers of pack.
 type packer struct {
 	parents, children, best []piece
+	blocks                  []block
 	table                   coverTable
 }
 
@@ -32,7 +33,10 @@ func (s *search) pack(job *packing) bool {
 	if job.need == 1 {
 		return s.packOne(job)
 	}
-	if leaf := s.tightestLeaf(job); leaf >= 0 {
+	holds := func(leaf int32) bool {
+		return !s.l.domains[leaf].standIn && job.tally.roomIn(s.l, leaf, job.mask) >= job.need && s.holdsLarge(job, leaf)
+	}
+	if leaf := s.tightestLeaf(job, holds); leaf >= 0 {
 		s.packer.best = append(s.packer.best[:0], newPiece(leaf, job.need))
 	} else if !s.chooseLeaves(job) {
 		return false
@@ -48,61 +52,85 @@ func (s *search) pack(job *packing) bool {
 	return true
 }
 
-// crowding rates a leaf for a tie: lower if its parent has less room.
-func (s *search) crowding(t *tally, leaf int32) int32 {
+// tightness rates a leaf: lower if it has less room, and then if its parent has.
+func (s *search) tightness(t *tally, leaf int32) int64 {
+	rating := int64(t.room[leaf]) << 32
 	if parent := s.l.domains[leaf].parent; parent >= 0 {
-		return t.room[parent]
+		rating |= int64(t.room[parent])
 	}
-	return 0
+	return rating
 }
 
+// tightestLeaf returns the tightest leaf of a job's span that has room for it
+// and that suits, or -1. Tightness takes no account of the mask, which lets the
+// search stop at the first shelf that has such a leaf.
+func (s *search) tightestLeaf(job *packing, suits func(leaf int32) bool) int32 {
+	t, l := job.tally, s.l
+	var leaves span
+	leaves.lo, leaves.hi = l.overlapping(0, job.within)
+	best, bestRating := int32(-1), int64(math.MaxInt64)
+	for left := t.leaves.occupied &^ (1<<min(job.need, topShelf) - 1); left != 0 && best < 0; left &= left - 1 {
+		room := lowest(0, left)
+		shelf := t.leaves.shelf(room)
+		for w, end := leaves.words(); w < end; w++ {
+			for word := shelf[w] & leaves.bits(w); word != 0; word &= word - 1 {
+				leaf := lowest(w, word)
+				if rating := s.tightness(t, leaf); rating < bestRating {
+					if !suits(leaf) {
+						continue
+					}
+					best, bestRating = leaf, rating
+				}
+				if room < topShelf { // its siblings on the shelf rate the same
+					word = word&^l.domains[leaf].siblings.bits(w) | word&-word
+				}
+			}
+		}
+	}
+	return best
+}
+
+// fewNodes is the size of a slack class up to which reading its nodes is
+// quicker than looking for them in the tightest leaves.
+const fewNodes = 32
+
 // packOne places a lone worker on the tightest node, and among those in the
-// leaf with the least room, which keeps it out of whole nodes and whole leaves.
+// tightest leaf, which keeps it out of whole nodes and whole leaves.
 func (s *search) packOne(job *packing) bool {
 	t := job.tally
 	for class, size := range &t.classSizes {
-		if size == 0 {
-			continue
-		}
-		best, bestRating := int32(-1), int64(math.MaxInt64)
-		for w, end := job.within.words(); w < end; w++ {
-			for word := t.classes[class][w] & job.mask.allowed(w); word != 0; {
-				pos := lowest(w, word)
-				leaf := s.l.domainOf(pos, 0)
-				if rating := int64(t.room[leaf]) << 32; rating <= bestRating {
-					if rating |= int64(s.crowding(t, leaf)); rating < bestRating {
-						best, bestRating = pos, rating
-					}
-				}
-				word &^= s.l.domains[leaf].bits(w)
+		pos := int32(-1)
+		switch {
+		case size > fewNodes:
+			in := func(leaf int32) int32 { return t.classes[class].first(job.mask, s.l.domains[leaf].span) }
+			if leaf := s.tightestLeaf(job, func(leaf int32) bool { return in(leaf) >= 0 }); leaf >= 0 {
+				pos = in(leaf)
 			}
+		case size > 0:
+			pos = s.inTightestLeaf(job, t.classes[class])
 		}
-		if best >= 0 {
-			s.picks = append(s.picks, pick{best, job.role})
+		if pos >= 0 {
+			s.picks = append(s.picks, pick{pos, job.role})
 			return true
 		}
 	}
 	return false
 }
 
-// tightestLeaf returns the leaf with the least room that holds the job, or -1.
-func (s *search) tightestLeaf(job *packing) int32 {
-	t, need := job.tally, job.need
+// inTightestLeaf returns the first of some positions in the tightest leaf, or -1.
+func (s *search) inTightestLeaf(job *packing, positions bitset) int32 {
 	best, bestRating := int32(-1), int64(math.MaxInt64)
-	first, end := s.l.overlapping(0, job.within)
-	for i, room := range t.room[first:end] {
-		if room < need {
+	first, end := job.within.words()
+	for i, word := range positions[first:end] {
+		if word == 0 {
 			continue
 		}
-		leaf := first + int32(i)
-		if job.mask != nil {
-			room = t.roomOn(s.l.domains[leaf].parts, job.mask)
-		}
-		if room < need || int64(room)<<32 > bestRating || s.l.domains[leaf].standIn || !s.holdsLarge(job, leaf) {
-			continue
-		}
-		if rating := int64(room)<<32 | int64(s.crowding(t, leaf)); rating < bestRating {
-			best, bestRating = leaf, rating
+		w := first + int32(i)
+		for word &= job.mask.allowed(w); word != 0; word &= word - 1 {
+			pos := lowest(w, word)
+			if rating := s.tightness(job.tally, s.l.domainOf(pos, 0)); rating < bestRating {
+				best, bestRating = pos, rating
+			}
 		}
 	}
 	return best
@@ -115,19 +143,13 @@ func (s *search) holdsLarge(job *packing, d int32) bool {
 // rating orders the ways to spread a job. Lower is better, in the order of
 // these fields.
 type rating struct {
-	preferred int // domains at the preferred tier
-	tier      int // of the one domain that holds it all
-	children  int // domains at the tier below
-	leaves    int
-	room      int // in that one domain
+	children int // domains at the tier below the one that holds it all, or at the preferred tier
+	leaves   int
+	room     int // in the domain that holds it all, whatever the mask
 }
 
 func (r *rating) less(o *rating) bool {
 	switch {
-	case r.preferred != o.preferred:
-		return r.preferred < o.preferred
-	case r.tier != o.tier:
-		return r.tier < o.tier
 	case r.children != o.children:
 		return r.children < o.children
 	case r.leaves != o.leaves:
@@ -136,23 +158,21 @@ func (r *rating) less(o *rating) bool {
 	return r.room < o.room
 }
 
+// block is a domain above the leaves, and the best rating that it could have.
+type block struct {
+	domain int32
+	bound  rating
+}
+
 // chooseLeaves sets packer.best for a job that no real leaf holds.
 func (s *search) chooseLeaves(job *packing) bool {
 	l, t := s.l, job.tally
-	best := rating{preferred: math.MaxInt}
-	found := func() bool { return best.preferred != math.MaxInt }
+	best := rating{math.MaxInt, math.MaxInt, 0}
+	found := func() bool { return best.leaves != math.MaxInt }
 	for tier := 1; tier <= job.ceiling && job.maxLeaves > 1; tier++ {
-		for d, end := l.overlapping(tier, job.within); d < end; d++ {
-			if t.room[d] >= job.need && !l.domains[d].standIn {
-				s.consider(job, tier, &best, d)
-			}
-		}
-		if found() && best.preferred <= 2 { // one preferred domain would have been found lower down
+		if s.considerTier(job, tier, &best); found() {
 			return true
 		}
-	}
-	if found() {
-		return true
 	}
 	// Nodes without a leaf are the last resort: on their own, or with any root.
 	if l.levels[0].gaps || len(s.c.loose) > 0 {
@@ -171,14 +191,48 @@ func (s *search) chooseLeaves(job *packing) bool {
 	return found()
 }
 
+// considerTier considers the domains of a tier, the most promising first, for as
+// long as one could be better than the best.
+func (s *search) considerTier(job *packing, tier int, best *rating) {
+	l, t := s.l, job.tally
+	blocks := s.packer.blocks[:0]
+	for d, end := l.overlapping(tier, job.within); d < end; d++ {
+		if t.room[d] < job.need || l.domains[d].standIn {
+			continue
+		}
+		bound := rating{leaves: int(t.leaves.fewest(l.domains[d].leaves, job.need)), room: int(t.room[d])}
+		if tier == 1 || s.shape.prefer == 0 {
+			bound.children = bound.leaves
+		}
+		if bound.leaves <= job.maxLeaves {
+			blocks = append(blocks, block{d, bound})
+		}
+	}
+	for s.packer.blocks = blocks; len(blocks) > 0; blocks = blocks[1:] {
+		next := 0
+		for i := range blocks {
+			if blocks[i].bound.less(&blocks[next].bound) {
+				next = i
+			}
+		}
+		if !blocks[next].bound.less(best) {
+			return
+		}
+		s.consider(job, tier, best, blocks[next].domain)
+		blocks[next] = blocks[0]
+	}
+}
+
 // consider spreads a job over some domains of a tier, and keeps the result if
 // it is the best yet.
 func (s *search) consider(job *packing, tier int, best *rating, domains ...int32) {
-	r := rating{tier: tier}
+	var r rating
+	var allowed int32
 	for _, d := range domains {
-		r.room += int(job.tally.roomIn(s.l, d, job.mask))
+		r.room += int(job.tally.room[d])
+		allowed += job.tally.roomIn(s.l, d, job.mask)
 	}
-	if r.room < int(job.need) {
+	if allowed < job.need {
 		return
 	}
 	leaves := s.descend(job, &r, tier-1, domains)
@@ -200,8 +254,7 @@ func (s *search) descend(job *packing, r *rating, from int, domains []int32) []p
 	for _, d := range domains {
 		p.parents = append(p.parents, newPiece(d, 0))
 	}
-	prefer := int(s.shape.prefer)
-	if prefer >= 0 {
+	if prefer := int(s.shape.prefer); prefer >= 0 {
 		from = min(from, prefer)
 	}
 	for tier := max(from, 0); ; tier-- {
@@ -224,9 +277,6 @@ func (s *search) descend(job *packing, r *rating, from int, domains []int32) []p
 		}
 		if tier >= from {
 			r.children = len(chosen)
-		}
-		if tier == prefer {
-			r.preferred = len(chosen)
 		}
 		if tier == 0 {
 			return chosen

@@ -91,7 +91,7 @@ func TestSpreadIsMinimal(t *testing.T) {
 		}
 		request := placement.Gang(5+w.Rand.IntN(12), 4)
 		if tree.Tiers() > 2 {
-			request.Prefer = "tier-0"
+			request.Within = "tier-1"
 		}
 		var p placement.Placement
 		if w.Cluster.Find(w.Compile(request), placement.Scope{}, &p) && w.Cluster.Leaves(&p) > 1 {
@@ -302,15 +302,15 @@ func TestLargeClusterAgreesWithCounting(t *testing.T) {
 	ids := slices.Collect(c.Nodes())
 	for step := range 3000 {
 		request := clustertest.Job(1 + w.Rand.IntN(1<<w.Rand.IntN(10)))
-		request.Prefer = "tier-0"
 		for i := range request.Roles {
 			request.Roles[i].Each.Memory -= int64(step % 40)
 		}
 		avoid.Add(ids[w.Rand.IntN(len(ids))])
 		avoid.Remove(ids[w.Rand.IntN(len(ids))])
 		shape := compile(t, c, request)
-		found := c.Find(shape, placement.Scope{Avoid: &avoid}, &p)
 		fewest := fewestLeaves(c, request, ids, &avoid)
+		require.False(t, fewest > 1 && c.Find(shape, placement.Scope{Avoid: &avoid, MaxLeaves: fewest - 1}, &p))
+		found := c.Find(shape, placement.Scope{Avoid: &avoid, MaxLeaves: fewest}, &p)
 		require.Equal(t, fewest, c.Leaves(&p), "step %d: %d GPUs", step, shape.GPUs())
 		if found {
 			require.False(t, slices.ContainsFunc(p.Workers, func(w placement.Worker) bool { return avoid.Has(w.Node) }))

@@ -24,9 +24,11 @@ type Request struct {
 	// Within names the tier at which one domain must hold the whole gang.
 	Within string `json:"within,omitzero"`
 
-	// Prefer names the tier at which the gang should span as few domains as it
-	// can, before any other. Without it the order is NVLink, where the cluster
-	// has such domains, and then the network from the top down.
+	// Prefer names the tier that matters most. Any gang goes into one NVLink
+	// domain if it can, or else under the lowest switch that holds it, and there
+	// takes the fewest domains from the top down. A network tier sets NVLink aside
+	// and starts that descent at itself. An NVLink tier takes the fewest of those
+	// domains even if they lie under different switches.
 	Prefer string `json:"prefer,omitzero"`
 
 	// Exclusive names a tier at which the gang shares no domain with other

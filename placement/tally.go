@@ -22,6 +22,8 @@ type tally struct {
 	fits       bitset
 	classes    [slackClasses]bitset
 	classSizes [slackClasses]int32
+
+	leaves shelves
 }
 
 // cell is one node's entry in a tally: its room, and its slack class if that
@@ -82,16 +84,20 @@ func (t *tally) catchUp(c *Cluster, st *state) {
 		t.reset(c, k)
 		runs = [2][]int32{c.order}
 	}
+	nodes, cells, verdicts := st.nodes, t.cells, k.verdicts
+	usual := k.single && k.gpus > 0 && !k.whole && len(k.named) == 0
 	for _, run := range runs {
 		for _, i := range run {
-			n := &st.nodes[i]
+			n := &nodes[i]
 			var now cell
-			if k.mayFit(n) {
+			switch {
+			case !k.mayFit(n):
+			case usual && verdicts[i] == admitted:
+				now = newCell(1, k.gpuSlack(n))
+			default:
 				now = k.cell(c, i, n)
-			} else if n.pos < 0 {
-				continue
 			}
-			if t.cells[n.pos] != now {
+			if pos := uint(n.pos); pos < uint(len(cells)) && cells[pos] != now { // a vacant index has no position
 				t.store(c.layout, n.pos, now)
 			}
 		}
@@ -111,6 +117,7 @@ func (t *tally) reset(c *Cluster, k *kind) {
 	l := c.layout
 	t.epoch, t.single, t.total = c.epoch, k.single, 0
 	t.cells, t.room = zeroed(t.cells, l.size), zeroed(t.room, len(l.domains))
+	t.leaves.reset(l.levels[0].end)
 	t.fits = zeroed(t.fits, words(l.size))
 	for class := range t.classes {
 		t.classes[class], t.classSizes[class] = zeroed(t.classes[class], words(l.size)), 0
@@ -132,7 +139,9 @@ func (t *tally) store(l *layout, pos int32, now cell) {
 	}
 	if change := now.room() - old.room(); change != 0 {
 		t.total += change
-		for _, d := range l.path(pos) {
+		path := l.path(pos)
+		t.leaves.move(path[0], t.room[path[0]], t.room[path[0]]+change)
+		for _, d := range path {
 			t.room[d] += change
 		}
 	}

@@ -17,6 +17,8 @@ type chooser struct {
 	picked  []int32 // the bins of all options
 	prices  []int64 // for each bin, the running total of its cheapest workers
 	left    []int32
+
+	bestDoubtful bool // as greedy.doubtful, for the victims
 }
 
 // option is a set of bins that can hold the gang.
@@ -56,19 +58,18 @@ func (s *Selector) searchBins(shape *placement.Shape, tier string) bool {
 	}
 	r := shape.Request()
 	need := int32(shape.Workers())
-	fewest := s.listOptions(need, s.ceiling(&r))
-	best, doubtful := int64(math.MaxInt64), false
-	for range min(len(s.options), maxOptions) {
-		o := s.nextOption()
-		if o.estimate >= best {
-			break
-		}
-		bins := s.picked[o.bins.first:o.bins.end]
-		if weight := surcharged(s.solve(bins, need), o.tier); weight < best {
-			best, s.victims, doubtful = weight, append(s.victims[:0], s.solution...), s.doubtful
-		}
+	s.prices = s.prices[:0]
+	fewest := 1
+	found := s.listSingles(need, false) && s.solveBest(need)
+	if ceiling := s.ceiling(&r); !found && ceiling > 0 && s.maxBins() > 1 {
+		fewest = s.listGroups(need, ceiling)
+		found = s.solveBest(need)
 	}
-	if best == math.MaxInt64 || shape != s.shape {
+	if !found && tier == leafTier {
+		fewest = 1
+		found = s.listSingles(need, true) && s.solveBest(need)
+	}
+	if !found || shape != s.shape {
 		return false
 	}
 	scope := s.scope
@@ -76,11 +77,36 @@ func (s *Selector) searchBins(shape *placement.Shape, tier string) bool {
 		s.scope.MaxLeaves = fewest
 	}
 	ok := s.prove()
-	if ok && len(s.victims) > 1 && (doubtful || fewest > 1 || tier != leafTier) {
+	if ok && len(s.victims) > 1 && (s.bestDoubtful || fewest > 1 || tier != leafTier) {
 		ok = s.shrinkAsTight(s.victims)
 	}
 	s.scope = scope
 	return ok
+}
+
+// solveBest solves the most promising options, and sets victims to the best.
+func (s *Selector) solveBest(need int32) bool {
+	best := int64(math.MaxInt64)
+	for tries := 0; tries < maxOptions && len(s.options) > 0; {
+		o := s.nextOption()
+		if o.estimate >= best {
+			break
+		}
+		bins := s.picked[o.bins.first:o.bins.end]
+		if b := &s.bins[bins[0]]; !s.verify(b) { // only single bins are listed unverified
+			if b.most >= need {
+				s.price(b)
+				o.estimate = s.estimate(b, need)
+				s.options = append(s.options, o)
+			}
+			continue
+		}
+		if weight := surcharged(s.solve(bins, need, o.estimate), o.tier); weight < best {
+			best, s.victims, s.bestDoubtful = weight, append(s.victims[:0], s.solution...), s.doubtful
+		}
+		tries++
+	}
+	return best < math.MaxInt64
 }
 
 // nextOption removes and returns the option with the lowest estimate.
@@ -96,24 +122,10 @@ func (c *chooser) nextOption() option {
 	return o
 }
 
-// listOptions fills options with ways to use the fewest bins, and returns that
-// number.
-func (s *Selector) listOptions(need int32, ceiling int) int {
-	s.options, s.picked, s.prices = s.options[:0], s.picked[:0], s.prices[:0]
-	if s.listSingles(need, false) {
-		return 1
-	}
-	fewest := s.maxBins()
-	if ceiling > 0 && fewest > 1 {
-		fewest = s.listGroups(need, ceiling)
-	}
-	if len(s.options) == 0 && s.tier == leafTier && s.listSingles(need, true) {
-		return 1
-	}
-	return fewest
-}
-
+// listSingles makes an option of each real bin, or each stand-in, that can hold
+// the gang, and reports whether there is any.
 func (s *Selector) listSingles(need int32, standIn bool) bool {
+	s.options, s.picked = s.options[:0], s.picked[:0]
 	for i := range s.bins {
 		if b := &s.bins[i]; b.most >= need && b.standIn == standIn {
 			if len(s.options) == 0 {
@@ -128,10 +140,17 @@ func (s *Selector) listSingles(need int32, standIn bool) bool {
 	return len(s.options) > 0
 }
 
+// listGroups makes an option in each domain where the gang needs the fewest
+// bins, and returns that number.
 func (s *Selector) listGroups(need int32, ceiling int) int {
+	s.options, s.picked = s.options[:0], s.picked[:0]
+	s.verifyAll()
 	s.shareWeights(need, false)
 	for i := range s.bins {
-		s.price(&s.bins[i])
+		if b := &s.bins[i]; b.most > 0 {
+			s.price(b)
+			b.unit = s.estimate(b, min(b.most, need)) / int64(min(b.most, need))
+		}
 	}
 	fewest := s.maxBins()
 	s.climb(0)
@@ -175,8 +194,12 @@ func (s *Selector) pickBins(g span, need int32, n, tier int) {
 			if b.most < least {
 				break
 			}
-			if take := min(b.most, need); s.estimate(b, take)/int64(take) < bestUnit {
-				best, bestUnit = at, s.estimate(b, take)/int64(take)
+			unit := b.unit
+			if b.most > need {
+				unit = s.estimate(b, need) / int64(need)
+			}
+			if unit < bestUnit {
+				best, bestUnit = at, unit
 			}
 		}
 		b := &s.bins[s.left[best]]

@@ -41,10 +41,11 @@ type run struct {
 
 // site is a node that some run uses.
 type site struct {
-	node  placement.NodeID
-	links int32 // the head of its list, or -1
-	gpus  int32 // of all its runs
-	free  int32 // with those of the runs marked as evicted
+	node    placement.NodeID
+	links   int32 // the head of its list, or -1
+	gpus    int32 // of all its runs
+	free    int32 // with those of the runs marked as evicted
+	staying int32 // runs not marked as evicted
 	siteModel
 }
 
@@ -56,15 +57,16 @@ type link struct {
 	share     int64 // the part of the run's weight that the model lays on this site
 }
 
-// gather builds the graph of the candidates that are unprotected at a time.
-func (s *Selector) gather(candidates []Candidate, at time.Duration) {
+// gather builds the graph of the candidates that are unprotected at a time
+// and cost no more than a bound.
+func (s *Selector) gather(candidates []Candidate, at time.Duration, bound int64) {
 	g := &s.graph
 	g.runs, g.sites, g.links, g.fenced = g.runs[:0], g.sites[:0], g.links[:0], false
 	g.stamp++
 	var costs int64
 	for i := range candidates {
 		c := &candidates[i]
-		if c.ProtectedUntil > at {
+		if c.ProtectedUntil > at || c.Cost > bound {
 			continue
 		}
 		shape := s.cluster.Shape(c.Run)
@@ -125,6 +127,7 @@ func (s *Selector) link(run int32, w placement.Worker) {
 	}
 	g.links = append(g.links, link{run: run, site: at.site, gpus: gpus, next: st.links})
 	st.links = int32(len(g.links) - 1)
+	st.staying++
 }
 
 // roomIfEmptied returns a site's room for a shape with all its runs gone.

@@ -34,8 +34,8 @@ type move struct {
 }
 
 // solve sets solution to victims that make room in some bins, and returns their
-// weight.
-func (s *Selector) solve(bins []int32, need int32) int64 {
+// weight. A weight near the bins' estimate is as low as it gets.
+func (s *Selector) solve(bins []int32, need int32, estimate int64) int64 {
 	s.moves, s.lacking, s.doubtful = s.moves[:0], need, false
 	spare := -need
 	for _, b := range bins {
@@ -48,7 +48,7 @@ func (s *Selector) solve(bins []int32, need int32) int64 {
 		}
 	}
 	weight := s.keep(s.coverByPrice, math.MaxInt64)
-	if spare > 0 && s.entangled() && int(s.lacking)*len(s.moves) <= maxGreedyWork {
+	if spare > 0 && (len(bins) > 1 || weight > estimate+int64(need)) && s.entangled() && int(s.lacking)*len(s.moves) <= maxGreedyWork {
 		weight = s.keep(s.coverByGain, weight)
 		weight = s.keep(s.coverByFinisher, weight)
 	}

@@ -30,7 +30,9 @@ type bin struct {
 	room, most int32 // now, and with all candidates gone
 	sites      int32 // the head of the list of those that eviction helps, or -1
 	standIn    bool
-	prices     span // in chooser.prices, once priced
+	unverified bool  // most may be too high
+	unit       int64 // the mean price of a worker, if the gang takes all that it can
+	prices     span  // in chooser.prices, once priced
 }
 
 type span struct{ first, end int32 }
@@ -40,7 +42,6 @@ type siteModel struct {
 	bin, nextInBin int32
 	base, most     int32 // its room now, and with all its runs gone
 	room           int32 // with the runs marked as evicted gone
-	staying        int32 // runs not marked as evicted
 
 	// Room mostly follows from free GPUs. Where it does not, the site is coarse:
 	// the model credits it only once all its runs are gone.
@@ -57,39 +58,68 @@ func binTier(r *placement.Request) string {
 	return leafTier
 }
 
-// survey builds the model for a shape.
+// survey builds the model for a shape. Where it can, it goes by GPUs alone and
+// leaves the bins to be verified: most are never needed.
 func (s *Selector) survey(shape *placement.Shape, tier string) {
 	s.modelled, s.tier, s.each = shape, tier, math.MaxInt32
-	roles := shape.Request().Roles
+	roles, single := shape.Request().Roles, true
 	for i := range roles {
 		s.each = min(s.each, int32(roles[i].Each.GPUs))
+		single = single && (roles[i].OnePerNode || roles[i].WholeNode || roles[i].Count == 1)
 	}
 	s.domains = s.cluster.Domains(s.domains[:0], tier, shape, s.scope)
-	s.bins = s.bins[:0]
-	for _, d := range s.domains {
-		s.bins = append(s.bins, bin{room: int32(d.Room), most: int32(d.Room), sites: -1, standIn: d.StandIn})
+	s.bins = resize(s.bins, len(s.domains))
+	for i, d := range s.domains {
+		s.bins[i] = bin{room: int32(d.Room), most: int32(d.Room), sites: -1, standIn: d.StandIn}
 	}
 	for i := len(s.sites) - 1; i >= 0 && len(s.bins) > 0; i-- {
 		st := &s.sites[i]
-		st.siteModel = siteModel{bin: -1}
+		st.bin, st.base, st.most = -1, 0, 1
 		if st.free+st.gpus < s.each {
 			continue
 		}
-		st.most = s.roomIfEmptied(shape, st)
-		st.staying = int32(len(s.handles))
 		if st.free >= s.each {
 			st.base = int32(s.cluster.Room(shape, st.node, nil))
+		}
+		if !single {
+			st.most = s.roomIfEmptied(shape, st)
 		}
 		if st.most == st.base {
 			continue
 		}
-		st.room, st.coarse = st.base, s.each == 0 || st.free >= (st.base+1)*s.each
+		st.room, st.coarse = st.base, st.free >= (st.base+1)*s.each
 		st.bin = int32(s.cluster.DomainOf(st.node, tier))
 		b := &s.bins[st.bin]
 		b.most += st.most - st.base
+		b.unverified = single
 		st.nextInBin, b.sites = b.sites, int32(i)
 	}
 }
+
+// verify drops the sites of a bin that would not take a worker even if emptied,
+// and reports whether there were none such.
+func (s *Selector) verify(b *bin) bool {
+	most := b.most
+	for at := &b.sites; b.unverified && *at >= 0; {
+		if st := &s.sites[*at]; s.roomIfEmptied(s.modelled, st) > 0 {
+			at = &st.nextInBin
+		} else {
+			*at, st.bin = st.nextInBin, -1
+			b.most--
+		}
+	}
+	b.unverified = false
+	return b.most == most
+}
+
+func (s *Selector) verifyAll() {
+	for i := range s.bins {
+		s.verify(&s.bins[i])
+	}
+}
+
+// resize returns s with n elements, whose values are unspecified.
+func resize[E any](s []E, n int) []E { return slices.Grow(s[:0], n)[:n] }
 
 // roomOf returns a site's room according to the model.
 func (m *model) roomOf(st *site) int32 {

@@ -28,6 +28,30 @@ type item struct {
 	weight    int64
 }
 
+// costBound returns a cost that no victim need exceed. For a lone worker it is
+// that of the cheapest run that is enough by itself, which leaves most
+// candidates unread.
+func (s *Selector) costBound(r *placement.Request, candidates []Candidate) int64 {
+	bound := int64(math.MaxInt64)
+	if s.shape.Workers() > 1 || r.Exclusive != "" || r.SameLabel != "" || hasRoleTiers(r) {
+		return bound
+	}
+	for i := range candidates {
+		c := &candidates[i]
+		if c.Cost >= bound || c.ProtectedUntil > s.plan.Start {
+			continue
+		}
+		for _, w := range s.cluster.Workers(c.Run) {
+			if w.GPUs.Len()+s.cluster.FreeGPUsOn(w.Node) >= s.shape.GPUs() && s.scope.Allows(w.Node) &&
+				s.cluster.Room(s.shape, w.Node, []placement.Allocation{c.Run}) > 0 {
+				bound = max(c.Cost, 0)
+				break
+			}
+		}
+	}
+	return bound
+}
+
 // cheapestNode sets victims to the cheapest that make room for a lone worker.
 func (s *Selector) cheapestNode() bool {
 	need, best := int32(s.shape.GPUs()), int64(math.MaxInt64)

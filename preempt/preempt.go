@@ -85,8 +85,9 @@ func (s *Selector) choose(candidates []Candidate) bool {
 	if s.shape == nil {
 		return false
 	}
-	s.gather(candidates, plan.Start)
-	if !s.search() {
+	request := s.shape.Request()
+	s.gather(candidates, plan.Start, s.costBound(&request, candidates))
+	if !s.search(&request) {
 		plan.Placement.Workers = plan.Placement.Workers[:0]
 		return false
 	}
@@ -102,8 +103,7 @@ func (s *Selector) choose(candidates []Candidate) bool {
 // search sets victims and the placement. A quick model of the nodes that the
 // candidates touch settles most queries; where a request is more than the model
 // can express, trials with real placements have the last word.
-func (s *Selector) search() bool {
-	request := s.shape.Request()
+func (s *Selector) search(request *placement.Request) bool {
 	s.victims = s.victims[:0]
 	if s.shape.Workers() == 1 && !s.fenced && request.Exclusive == "" {
 		if !s.cheapestNode() {
@@ -112,21 +112,45 @@ func (s *Selector) search() bool {
 		// A search that was cut short may have left a spare victim.
 		return s.prove() && (!s.subset.cutShort || s.shrink(s.victims)) || s.searchByTrial()
 	}
-	s.survey(s.shape, binTier(&request))
-	if short := s.shortfall(&request); short > 0 && !s.fenced {
-		s.plan.Short = short
+	s.survey(s.shape, binTier(request))
+	if s.hopeless(request) {
 		return false
 	}
-	tiered := slices.ContainsFunc(request.Roles, func(r placement.Role) bool { return r.Within != "" || r.Segment > 0 })
+	tiered := hasRoleTiers(request)
 	// With one worker to a node, the model takes every role for the smallest.
 	// That is hopeful, so a plan of its that is proved cannot be bettered.
-	if !tiered && int(roomNeeded(&request)) == s.shape.Workers() && s.searchModel(s.shape) {
+	if !tiered && int(roomNeeded(request)) == s.shape.Workers() && s.searchModel(s.shape) {
 		return true
+	}
+	if s.modelled != s.shape || s.tier != binTier(request) {
+		s.survey(s.shape, binTier(request))
+	}
+	if s.verifyAll(); s.hopeless(request) {
+		return false
 	}
 	if tiered || len(request.Roles) > 1 {
 		s.searchModel(s.proxies.of(s.cluster, s.shape))
 	}
 	return s.searchByTrial()
+}
+
+func hasRoleTiers(r *placement.Request) bool {
+	for i := range r.Roles {
+		if r.Roles[i].Within != "" || r.Roles[i].Segment > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// hopeless reports whether the model rules out any plan, and if so by how much.
+func (s *Selector) hopeless(r *placement.Request) bool {
+	if s.fenced {
+		return false
+	}
+	short := s.shortfall(r)
+	s.plan.Short = max(short, 1)
+	return short > 0
 }
 
 // Earliest is Plan for the first time, not before now, at which enough
