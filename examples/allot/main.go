@@ -12,8 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/allot-sched/allot/examples/allot/internal/aboutcmd"
 	"github.com/allot-sched/allot/examples/allot/internal/agent/supervisor"
 	"github.com/allot-sched/allot/examples/allot/internal/agentcmd"
+	"github.com/allot-sched/allot/examples/allot/internal/clientcmd"
 	"github.com/allot-sched/allot/examples/allot/internal/simcmd"
 	"github.com/allot-sched/allot/internal/topocmd"
 )
@@ -55,6 +57,8 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	clientcmd.AddTo(root)
+	aboutcmd.AddTo(root)
 	root.AddCommand(simcmd.New())
 	root.AddCommand(agentcmd.Agent(), agentcmd.Self())
 	root.AddCommand(topocmd.Command())

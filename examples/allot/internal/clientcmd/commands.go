@@ -1,0 +1,173 @@
+// Package clientcmd holds the commands that call a server's API.
+package clientcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/examples/allot/internal/render"
+)
+
+// AddTo gives root the client's commands.
+func AddTo(root *cobra.Command) {
+	section := func(id, title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: id, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = id
+			addConnectionFlags(cmd)
+			addCompletions(cmd)
+			root.AddCommand(cmd)
+		}
+	}
+	section("jobs", "Run work:", submitCommand(), sessionCommand(), jobsCommand(), showCommand(), whyCommand(),
+		logsCommand(), waitCommand(), cancelCommand(), requeueCommand())
+	section("cluster", "See the cluster:", budgetsCommand(), usageCommand(), historyCommand(), nodesCommand(),
+		poolsCommand(), whoamiCommand())
+	section("admin", "Administer it:", drainCommand(), undrainCommand(), tokenCommand(), auditCommand(), reloadCommand())
+}
+
+func addConnectionFlags(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.SortFlags = false
+	if cmd.HasSubCommands() {
+		f = cmd.PersistentFlags()
+	}
+	f.String("addr", "", "the server's `URL`, or several with commas (default $ALLOT_ADDR, else a local \"allot dev\")")
+	f.String("token-file", "", "`FILE` that holds your token (default $ALLOT_TOKEN)")
+	f.String("cacert", "", "`FILE` of certificates to trust (default $ALLOT_CACERT, else the system's)")
+}
+
+// call is one run of a command.
+type call struct {
+	*api.Client
+	config   api.Config
+	out, err io.Writer
+}
+
+func connect(cmd *cobra.Command, patience time.Duration) (*call, error) {
+	flag := func(name string) string { return cmd.Flag(name).Value.String() }
+	config := api.Config{Addr: flag("addr"), CAFile: flag("cacert"), Patience: patience}
+	if path := flag("token-file"); path != "" {
+		token, err := os.ReadFile(path)
+		if err != nil {
+			return nil, fmt.Errorf("read the token: %w", err)
+		}
+		config.Token = strings.TrimSpace(string(token))
+		if config.Token == "" || strings.ContainsAny(config.Token, " \r\n") {
+			return nil, fmt.Errorf("%s should hold one token and nothing else", path)
+		}
+	}
+	config, err := api.Discover(config)
+	if err != nil {
+		return nil, err
+	}
+	client, err := api.NewClient(config)
+	return &call{Client: client, config: config, out: cmd.OutOrStdout(), err: cmd.ErrOrStderr()}, err
+}
+
+// bePatient makes later calls outlast a restart of the server, for a command
+// that has reached it once and will watch a job for long.
+func (c *call) bePatient() error {
+	c.config.Patience = 15 * time.Minute
+	client, err := api.NewClient(c.config)
+	if err == nil {
+		c.Close()
+		c.Client = client
+	}
+	return err
+}
+
+// note tells the user something that is not the command's result.
+func (c *call) note(format string, args ...any) {
+	fmt.Fprintln(c.err, "allot:", render.Text(fmt.Sprintf(format, args...)))
+}
+
+// print writes one line of the command's result.
+func (c *call) print(format string, args ...any) error {
+	_, err := fmt.Fprintln(c.out, render.Text(fmt.Sprintf(format, args...)))
+	return err
+}
+
+// withServer adapts a command's body to cobra.
+func withServer(run func(ctx context.Context, c *call, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := connect(cmd, 0)
+		if err == nil {
+			err = run(cmd.Context(), c, args)
+			c.Close()
+		}
+		return presentable(cmd.Context(), err)
+	}
+}
+
+// exitError ends the command with a status. Its message may be empty.
+type exitError struct {
+	status  int
+	message string
+}
+
+func (e exitError) Error() string   { return e.message }
+func (e exitError) ExitStatus() int { return e.status }
+
+const interrupted = 130
+
+// presentable makes an error safe to print, since it may quote other users.
+func presentable(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	exit, ok := errors.AsType[exitError](err)
+	switch {
+	case ok:
+	case ctx.Err() != nil:
+		exit = exitError{status: interrupted}
+	default:
+		exit = exitError{1, err.Error()}
+	}
+	return exitError{exit.status, render.Text(exit.message)}
+}
+
+// forEach goes on after a failure that concerns only one item.
+func (c *call) forEach(items []string, do func(string) error) error {
+	var failed error
+	for _, item := range items {
+		switch err := do(item); api.CodeOf(err) {
+		case api.CodeNotFound, api.CodeForbidden, api.CodeConflict, api.CodeInvalid:
+			c.note("%v", err)
+			failed = exitError{status: 1}
+		default:
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return failed
+}
+
+// need checks the number of arguments, and names what is missing. A negative most
+// is no limit.
+func need(what string, least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("name %s: %s", what, cmd.UseLine())
+		case most >= 0 && len(args) > most:
+			return fmt.Errorf("unexpected %q: %s", args[most], cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+func jsonFlag(cmd *cobra.Command, on *bool) { cmd.Flags().BoolVar(on, "json", false, "print JSON") }
+
+func poolFlag(cmd *cobra.Command, pool *string, otherwise string) {
+	cmd.Flags().StringVarP(pool, "pool", "p", "", "only this `POOL` (default "+otherwise+")")
+}

@@ -1,0 +1,83 @@
+package clientcmd
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/examples/allot/internal/render"
+)
+
+func historyCommand() *cobra.Command {
+	var (
+		pool     string
+		from, to moment
+	)
+	cmd := &cobra.Command{
+		Use:   "history",
+		Short: `Export a pool's jobs as CSV that "allot sim" replays`,
+		Long: `Export a pool's jobs as CSV that "allot sim" replays.
+
+A job's duration is the time that its attempts have run in all, start-up and lost
+work included. Jobs that have not run are left out, as their length is unknown.`,
+		Example: `  allot history --from 30d > month.csv
+  allot budgets export > now.yaml
+  allot sim --jobs month.csv --budgets now.yaml --start-up 0 --compare plan.yaml`,
+		Args: cobra.NoArgs,
+		RunE: withServer(func(ctx context.Context, c *call, _ []string) error {
+			budgets, err := c.Budgets(ctx, pool) // For the default pool's name.
+			if err != nil {
+				return err
+			}
+			now, skipped := time.Now(), 0
+			out := render.NewCSV(c.out, "id", "submit", "group", "owner", "gpus", "duration", "min_runtime", "resumable", "within", "name", "state")
+			// The server's filter would miss sessions that are parked elsewhere.
+			for job, err := range c.Jobs(ctx, api.JobFilter{All: true, Limit: 2000}) {
+				if err != nil {
+					return err
+				}
+				if job.Spec.Pool != budgets.Pool || job.Submitted.Before(from.Time) || (!to.IsZero() && !job.Submitted.Before(to.Time)) {
+					continue
+				}
+				if row := historyRow(job, now); row != nil {
+					out.Add(row...)
+				} else {
+					skipped++
+				}
+			}
+			if skipped > 0 {
+				c.note("left out %s with no run", render.Count(skipped, "job"))
+			}
+			return out.Flush()
+		}),
+	}
+	cmd.Flags().Var(&from, "from", "only jobs submitted since this `DATE` (UTC), or this long ago")
+	cmd.Flags().Var(&to, "to", "only those submitted before this `DATE` (UTC), or this long ago")
+	poolFlag(cmd, &pool, "the server's")
+	return cmd
+}
+
+// historyRow is nil for a job that has not run.
+func historyRow(job api.Job, now time.Time) []string {
+	var ran time.Duration
+	spec := job.Spec
+	for _, a := range job.Attempts {
+		if a.Pool == spec.Pool && a.Outcome != "launch-failed" {
+			ran += max(cmp.Or(a.Ended, now).Sub(a.Started), time.Millisecond)
+		}
+	}
+	if ran == 0 {
+		return nil
+	}
+	// The simulator has no segments, and the whole gang need not fit one domain.
+	within := when(spec.Segment == 0, spec.Tier)
+	return []string{
+		job.ID, job.Submitted.UTC().Format(time.RFC3339Nano), job.Group, job.User, strconv.Itoa(spec.GPUs * max(spec.Nodes, 1)),
+		render.Number(ran.Seconds(), 3), render.Number(time.Duration(spec.MinRuntime).Seconds(), 3),
+		strconv.FormatBool(spec.Resumable), within, job.Name, string(job.State),
+	}
+}

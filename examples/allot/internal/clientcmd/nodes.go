@@ -1,0 +1,164 @@
+package clientcmd
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/examples/allot/internal/render"
+	"github.com/allot-sched/allot/topology/slurm"
+)
+
+func nodesCommand() *cobra.Command {
+	var (
+		pool             string
+		problems, asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:               "nodes [NODE...]",
+		Short:             "List nodes, their health and what runs on them",
+		Example:           "  allot nodes --problems\n  allot nodes 'gpu[01-04]' --json",
+		Args:              cobra.ArbitraryArgs,
+		ValidArgsFunction: complete(nodeNames),
+		RunE: withServer(func(ctx context.Context, c *call, args []string) error {
+			names, err := expandNodes(args)
+			if err != nil {
+				return err
+			}
+			nodes, err := c.Nodes(ctx, pool)
+			if err != nil {
+				return err
+			}
+			for _, name := range names {
+				if !slices.ContainsFunc(nodes, func(n api.Node) bool { return n.Name == name }) {
+					return fmt.Errorf("no node is called %q%s", name, when(pool != "", " in pool "+pool))
+				}
+			}
+			nodes = slices.DeleteFunc(nodes, func(n api.Node) bool {
+				well := n.State == api.NodeHealthy && n.Fault == "" && len(n.BadGPUs) == 0
+				return (problems && well) || (len(names) > 0 && !slices.Contains(names, n.Name))
+			})
+			if asJSON {
+				return render.JSON(c.out, nodes)
+			}
+			return nodeTable(nodes).Write(c.out)
+		}),
+	}
+	cmd.Flags().BoolVar(&problems, "problems", false, "only nodes that are out of service or report a fault")
+	poolFlag(cmd, &pool, "all")
+	jsonFlag(cmd, &asJSON)
+	cmd.AddCommand(nodeCommand(&cobra.Command{
+		Use:   "remove NODE...",
+		Short: "Forget empty nodes, and revoke their certificates",
+	}, "removed", func(ctx context.Context, c *call, name string) error { return c.RemoveNode(ctx, name) }))
+	return cmd
+}
+
+func nodeTable(nodes []api.Node) *render.Table {
+	table := render.NewTable("NODE", "POOL", "STATE", ">GPUS USED", ">CORES", ">MEMORY", "DOMAIN", "JOBS", "NOTE")
+	for _, n := range nodes {
+		used := 0
+		var jobs []string
+		for _, run := range n.Runs {
+			used += len(run.GPUs)
+			jobs = append(jobs, run.Job)
+		}
+		if shown := 3; len(jobs) > shown+1 {
+			jobs = append(jobs[:shown], fmt.Sprintf("+%d", len(jobs)-shown))
+		}
+		path := slices.Clone(n.Path)
+		slices.Reverse(path)
+		note := joined("; ", when(n.NeedsOperator, "needs an operator"), n.Note, when(!strings.Contains(n.Note, n.Fault), n.Fault),
+			when(len(n.BadGPUs) > 0, "bad GPU "+render.Ranges(n.BadGPUs)),
+			when(n.ReservedFor != "", "reserved for job "+n.ReservedFor), when(n.Pretend, "pretend GPUs"))
+		table.Add(n.Name, n.Pool, string(n.State), fmt.Sprintf("%d/%d", used, n.GPUs), render.Number(n.CPUs, 1),
+			render.Bytes(n.Memory), joined("/", path...), strings.Join(jobs, ","), note)
+	}
+	return table
+}
+
+func expandNodes(lists []string) (names []string, err error) {
+	for _, list := range lists {
+		more, err := slurm.Expand(list)
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, more...)
+	}
+	return names, nil
+}
+
+// nodeCommand makes cmd do something to each node that it is given.
+func nodeCommand(cmd *cobra.Command, done string, do func(context.Context, *call, string) error) *cobra.Command {
+	cmd.Args, cmd.ValidArgsFunction = need("a node", 1, -1), complete(nodeNames)
+	cmd.RunE = withServer(func(ctx context.Context, c *call, args []string) error {
+		names, err := expandNodes(args)
+		if err != nil {
+			return err
+		}
+		var changed []string
+		err = c.forEach(names, func(name string) error {
+			err := do(ctx, c, name)
+			if err == nil {
+				changed = append(changed, name)
+			}
+			return err
+		})
+		if len(changed) > 0 {
+			c.note("%s: %s", slurm.Compress(changed), done)
+		}
+		return err
+	})
+	return cmd
+}
+
+func drainCommand() *cobra.Command {
+	var drain api.Drain
+	cmd := nodeCommand(&cobra.Command{
+		Use:   "drain NODE...",
+		Short: "Take nodes out of service",
+		Long: `Take nodes out of service until "allot undrain".
+
+They take no new work, and each of their runs is evicted as its protection ends.`,
+		Example: "  allot drain 'gpu[01-04]' --reason 'new firmware'",
+	}, "out of service", func(ctx context.Context, c *call, name string) error { return c.Drain(ctx, name, drain) })
+	cmd.Flags().StringVar(&drain.Reason, "reason", "", "`TEXT` that tells others why")
+	cmd.Flags().BoolVar(&drain.Cordon, "cordon", false, "only stop new work, and evict nothing")
+	return cmd
+}
+
+func undrainCommand() *cobra.Command {
+	return nodeCommand(&cobra.Command{
+		Use:   "undrain NODE...",
+		Short: "Put nodes back in service, and let automatic repair try again",
+	}, "undrained", func(ctx context.Context, c *call, name string) error { return c.Undrain(ctx, name) })
+}
+
+func poolsCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use: "pools", Short: "List pools, and how full they are", Args: cobra.NoArgs,
+		RunE: withServer(func(ctx context.Context, c *call, _ []string) error {
+			pools, err := c.Pools(ctx)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return render.JSON(c.out, pools)
+			}
+			table := render.NewTable("POOL", ">NODES", ">USED", ">HEALTHY", "UNIT", ">RUNNING", ">WAITING", "NOTE")
+			for _, p := range pools {
+				table.Add(p.Name, strconv.Itoa(p.Nodes), render.Number(p.Used, 1), render.Number(p.Capacity, 1), unit(p.Resource),
+					strconv.Itoa(p.Running), strconv.Itoa(p.Waiting), when(p.Default, "default"))
+			}
+			return table.Write(c.out)
+		}),
+	}
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}

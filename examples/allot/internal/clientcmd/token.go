@@ -1,0 +1,145 @@
+package clientcmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/examples/allot/internal/render"
+	"github.com/allot-sched/allot/internal/timetext"
+)
+
+var roles = []string{string(api.RoleUser), string(api.RoleManager), string(api.RoleAdmin), string(api.RoleViewer), string(api.RoleNode)}
+
+func tokenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "token", Short: "Create, list and revoke tokens", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(createTokenCommand(), listTokensCommand(), &cobra.Command{
+		Use:               "revoke ID...",
+		Short:             "End tokens at once",
+		Args:              need("a token's id", 1, -1),
+		ValidArgsFunction: complete(tokenIDs),
+		RunE: withServer(func(ctx context.Context, c *call, ids []string) error {
+			return c.forEach(ids, func(id string) error { return c.RevokeToken(ctx, id) })
+		}),
+	})
+	return cmd
+}
+
+func createTokenCommand() *cobra.Command {
+	var (
+		spec   api.TokenSpec
+		ttl    string
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "create [USER]",
+		Short: "Make a token, and print its secret this once",
+		Long: `Make a token, and print its secret this once.
+
+  user     submits to its groups, and runs jobs as the account USER
+  manager  also edits the budgets below its groups, and cancels their jobs
+  admin    may do everything
+  viewer   only reads
+  node     lets an agent join: the one named USER, or any new one`,
+		Example: `  allot token create ada --group vision --ttl 90d
+  allot token create --role node --ttl 1d > join.token`,
+		Args: need("", 0, 1),
+		RunE: withServer(func(ctx context.Context, c *call, args []string) error {
+			if len(args) > 0 {
+				if spec.User != "" {
+					return errors.New("name the user once")
+				}
+				spec.User = args[0]
+			}
+			if ttl != "" {
+				life, err := timetext.Duration(ttl)
+				if err != nil {
+					return fmt.Errorf("--ttl %q: %w", ttl, err)
+				}
+				spec.TTL = api.Duration(life)
+			}
+			token, err := c.CreateToken(ctx, spec)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return render.JSON(c.out, token)
+			}
+			c.note("made token %s; its secret cannot be shown again", token.ID)
+			return c.print("%s", token.Secret)
+		}),
+	}
+	f := cmd.Flags()
+	f.StringVar(&spec.User, "user", "", "the same as naming the `USER`")
+	f.StringVar((*string)(&spec.Role), "role", string(api.RoleUser), "the `ROLE`: "+strings.Join(roles, ", "))
+	f.StringSliceVarP(&spec.Groups, "group", "g", nil, "its `GROUPS`, each with those below it")
+	f.StringVar(&ttl, "ttl", "", "how long it lasts, as a `TIME` such as 90d (default until it is revoked)")
+	f.StringVar(&spec.Note, "note", "", "`TEXT` that says what it is for")
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func listTokensCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use: "list", Short: "List your tokens, or everyone's for an administrator", Args: cobra.NoArgs,
+		RunE: withServer(func(ctx context.Context, c *call, _ []string) error {
+			tokens, err := c.Tokens(ctx)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return render.JSON(c.out, tokens)
+			}
+			table := render.NewTable("ID", "USER", "ROLE", "GROUPS", "CREATED", "EXPIRES", "NOTE")
+			for _, t := range tokens {
+				table.Add(t.ID, t.User, string(t.Role), strings.Join(t.Groups, ","), render.Moment(t.Created), expiry(t), t.Note)
+			}
+			return table.Write(c.out)
+		}),
+	}
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func expiry(t api.Token) string {
+	if !t.Expires.IsZero() && t.Expires.Before(time.Now()) {
+		return "expired"
+	}
+	return cmp.Or(render.Moment(t.Expires), "never")
+}
+
+func whoamiCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use: "whoami", Short: "Say which server you reach, and as whom", Args: cobra.NoArgs,
+		RunE: withServer(func(ctx context.Context, c *call, _ []string) error {
+			me, err := c.WhoAmI(ctx)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return render.JSON(c.out, me)
+			}
+			f := newFacts()
+			f.add("Server", c.Addr())
+			f.add("User", me.User)
+			f.add("Role", string(me.Role))
+			f.add("Groups", strings.Join(me.Groups, ", "))
+			f.add("Token", me.ID)
+			f.add("Expires", expiry(me))
+			return f.Write(c.out)
+		}),
+	}
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}

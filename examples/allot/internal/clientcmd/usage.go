@@ -1,0 +1,123 @@
+package clientcmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/examples/allot/internal/render"
+	"github.com/allot-sched/allot/internal/timetext"
+)
+
+// moment is a flag that takes a date, or a time before now.
+type moment struct{ time.Time }
+
+func (*moment) Type() string   { return "time" }
+func (*moment) String() string { return "" }
+
+func (m *moment) Set(text string) (err error) {
+	if m.Time, err = timetext.Date(text); err == nil {
+		return nil
+	}
+	ago, err := timetext.Duration(text)
+	// A bare number is more likely a year or a count of days than seconds.
+	if err != nil || strings.Trim(text, "0123456789.") == "" {
+		return errors.New("want a date such as 2026-05-01 (UTC), or a time before now such as 30d")
+	}
+	m.Time = time.Now().Add(-ago)
+	return nil
+}
+
+func usageCommand() *cobra.Command {
+	var (
+		pool, by      string
+		from, to      moment
+		asJSON, asCSV bool
+	)
+	cmd := &cobra.Command{
+		Use:   "usage",
+		Short: "Add up the hours used, by group and user, as CSV",
+		Long: `Add up the hours used, by group and user, running jobs included.
+
+It prints CSV, or a table if the output is a terminal.`,
+		Example: "  allot usage --from 2026-05-01 --to 2026-06-01 > may.csv\n  allot usage --from 30d --by group",
+		Args:    cobra.NoArgs,
+		RunE: withServer(func(ctx context.Context, c *call, _ []string) error {
+			if by != "" && by != "group" && by != "user" {
+				return fmt.Errorf("--by %q: want group or user", by)
+			}
+			usage, err := c.Usage(ctx, pool, from.Time, to.Time)
+			if err != nil {
+				return err
+			}
+			rows := addUp(usage.Rows, by)
+			switch {
+			case asJSON:
+				return render.JSON(c.out, rows)
+			case asCSV || render.Columns(c.out) == 0:
+				out := render.NewCSV(c.out, "pool", "resource", "group", "user", "budgeted_hours", "unbudgeted_hours", "jobs", "evictions")
+				for _, r := range rows {
+					out.Add(r.Pool, r.Resource, r.Group, r.User, render.Number(r.BudgetedHours, 4), render.Number(r.UnbudgetedHours, 4),
+						strconv.Itoa(r.Jobs), strconv.Itoa(r.Evictions))
+				}
+				return out.Flush()
+			}
+			if err := c.print("From %s to %s", render.Moment(usage.From), render.Moment(usage.To)); err != nil {
+				return err
+			}
+			table := render.NewTable("POOL", "GROUP", "USER", ">BUDGETED", ">UNBUDGETED", "UNIT", ">JOBS", ">EVICTIONS")
+			for _, r := range rows {
+				table.Add(r.Pool, r.Group, r.User, hours(r.BudgetedHours), hours(r.UnbudgetedHours), unit(r.Resource)+"-hours",
+					strconv.Itoa(r.Jobs), strconv.Itoa(r.Evictions))
+			}
+			return table.Write(c.out)
+		}),
+	}
+	f := cmd.Flags()
+	f.Var(&from, "from", "start at this `DATE` (UTC), or this long ago (default a week before the end)")
+	f.Var(&to, "to", "end at this `DATE` (UTC), or this long ago (default now)")
+	f.StringVar(&by, "by", "", "give one row to each `group` or each user")
+	poolFlag(cmd, &pool, "all")
+	f.BoolVar(&asCSV, "csv", false, "print CSV even on a terminal")
+	jsonFlag(cmd, &asJSON)
+	cmd.MarkFlagsMutuallyExclusive("csv", "json")
+	return cmd
+}
+
+// addUp merges the rows of each group or user. Pools stay apart, as their units
+// may differ.
+func addUp(rows []api.UsageRow, by string) []api.UsageRow {
+	for i := range rows {
+		switch by {
+		case "group":
+			rows[i].User = ""
+		case "user":
+			rows[i].Group = ""
+		}
+	}
+	order := func(a, b api.UsageRow) int {
+		return cmp.Or(cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Group, b.Group), cmp.Compare(a.User, b.User))
+	}
+	slices.SortStableFunc(rows, order)
+	sums := []api.UsageRow{}
+	for _, r := range rows {
+		if len(sums) == 0 || order(sums[len(sums)-1], r) != 0 {
+			sums = append(sums, r)
+			continue
+		}
+		sum := &sums[len(sums)-1]
+		sum.BudgetedHours += r.BudgetedHours
+		sum.UnbudgetedHours += r.UnbudgetedHours
+		sum.Jobs += r.Jobs
+		sum.Evictions += r.Evictions
+	}
+	return sums
+}

@@ -1,0 +1,152 @@
+package jobspec
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/allot-sched/allot/examples/allot/internal/api"
+)
+
+// Flags holds the settings that were given on a command line.
+type Flags struct {
+	// File names a job file, or is "-" for standard input.
+	File string
+
+	kind  Kind
+	given []given
+}
+
+type given struct {
+	setting *setting
+	text    string
+}
+
+// AddFlags defines the flags of a kind, and --file.
+func AddFlags(set *pflag.FlagSet, kind Kind) *Flags {
+	f := &Flags{kind: kind}
+	set.StringVarP(&f.File, "file", "f", "", "YAML `FILE` of settings, named as these flags are, which override it")
+	for i := range settings {
+		s := &settings[i]
+		if s.only != 0 && s.only != kind {
+			continue
+		}
+		flag := set.VarPF(flagValue{f, s}, s.name, s.short, s.usage)
+		if s.shape == toggle {
+			flag.NoOptDefVal = "true"
+		}
+	}
+	return f
+}
+
+// flagValue checks a value at once, and keeps it until the file has been read.
+type flagValue struct {
+	flags   *Flags
+	setting *setting
+}
+
+func (flagValue) String() string { return "" }
+
+func (v flagValue) Type() string {
+	if v.setting.shape == toggle {
+		return "bool"
+	}
+	return "stringArray" // Completion offers such a flag more than once.
+}
+
+func (v flagValue) Set(text string) error {
+	v.flags.given = append(v.flags.given, given{v.setting, text})
+	return v.setting.set(&draft{}, text)
+}
+
+// Spec lays the flags and the command over the file, and fills in the caller's
+// directory and environment.
+func (f *Flags) Spec(command []string, stdin io.Reader) (api.JobSpec, error) {
+	var d draft
+	if f.File != "" {
+		if err := d.load(f.File, stdin, f.kind); err != nil {
+			return api.JobSpec{}, err
+		}
+	}
+	if slices.ContainsFunc(f.given, func(g given) bool { return g.setting.name == "array" }) {
+		d.Array = nil
+	}
+	for _, g := range f.given {
+		if err := g.setting.set(&d, g.text); err != nil {
+			return api.JobSpec{}, fmt.Errorf("--%s %q: %w", g.setting.name, g.text, err)
+		}
+	}
+	if d.Name == "" && f.File != "" && f.File != "-" {
+		d.Name = strings.TrimSuffix(filepath.Base(f.File), filepath.Ext(f.File))
+	}
+	if len(command) > 0 {
+		d.Command = command
+	}
+	err := d.finish(f.kind)
+	return d.JobSpec, err
+}
+
+func (d *draft) finish(kind Kind) (err error) {
+	switch {
+	case kind == Session:
+		d.Session, d.Resumable = &d.session, true
+		if d.Grace == nil {
+			d.Grace = new(defaultSessionGrace)
+		}
+		if d.Name == "" {
+			d.Name = "session"
+		}
+	case len(d.Command) == 0:
+		return errors.New(`no command: put it after "--", or under "command" in a job file`)
+	case d.Name == "":
+		d.Name = path.Base(d.Command[0])
+	}
+	if !d.hasMinRuntime {
+		if d.MinRuntime = defaultMinRuntime; d.TimeLimit > 0 {
+			d.MinRuntime = min(d.MinRuntime, d.TimeLimit)
+		}
+	}
+	slices.Sort(d.Array)
+	d.Array = slices.Compact(d.Array)
+
+	env := inherited(d.exportAll)
+	maps.Copy(env, d.Env)
+	d.Env = env
+	// The agent takes a relative directory from the user's home.
+	if d.Dir == "~" || strings.HasPrefix(d.Dir, "~/") {
+		d.Dir = path.Clean("." + d.Dir[1:])
+	} else if d.Dir, err = filepath.Abs(d.Dir); err != nil {
+		return fmt.Errorf("find the working directory: %w", err)
+	}
+	return nil
+}
+
+// toolchain is what a job inherits unasked: the variables that choose programs
+// and libraries. The rest may hold secrets, and the server stores what it gets.
+var toolchain = []string{
+	"PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "CUDA_HOME",
+	"LANG", "LC_ALL", "TZ",
+}
+
+// local variables describe the machine, login or terminal that submits.
+var local = []string{"HOME", "HOSTNAME", "PWD", "OLDPWD", "SHLVL", "_", "TERM", "TMUX", "TMUX_PANE", "DISPLAY", "XDG_RUNTIME_DIR"}
+
+func inherited(all bool) map[string]string {
+	env := map[string]string{}
+	for _, pair := range os.Environ() {
+		name, value, _ := strings.Cut(pair, "=")
+		private := strings.HasPrefix(name, "ALLOT_") || strings.HasPrefix(name, "SSH_") || slices.Contains(local, name)
+		if slices.Contains(toolchain, name) || (all && !private && name != "") {
+			env[name] = value
+		}
+	}
+	return env
+}

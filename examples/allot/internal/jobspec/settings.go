@@ -1,0 +1,155 @@
+// Package jobspec builds a job's specification from a YAML file and flags. Both
+// have the same settings, with the same names and notations.
+package jobspec
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/topology/slurm"
+)
+
+// draft is a specification, and what its zero values cannot say.
+type draft struct {
+	api.JobSpec
+	session       api.SessionSpec
+	hasMinRuntime bool
+	exportAll     bool
+}
+
+// shape is the form of a setting's value.
+type shape int
+
+const (
+	single  shape = iota
+	toggle        // A flag that needs no value.
+	several       // A repeated flag, and a list in a file.
+	pairs         // A repeated NAME=VALUE flag, and a mapping in a file.
+)
+
+// Kind is what is being submitted.
+type Kind int
+
+// The kinds. Some settings belong to only one.
+const (
+	Job Kind = iota + 1
+	Session
+)
+
+type setting struct {
+	name, short, usage string
+	shape              shape
+	only               Kind
+	set                func(*draft, string) error
+}
+
+func field[T any](at func(*draft) *T, parse func(string) (T, error)) func(*draft, string) error {
+	return func(d *draft, text string) (err error) {
+		*at(d), err = parse(text)
+		return err
+	}
+}
+
+func entry[T any](at func(*draft) *map[string]T, parse func(string) (T, error)) func(*draft, string) error {
+	return func(d *draft, text string) error {
+		name, value, ok := strings.Cut(text, "=")
+		if !ok || name == "" {
+			return errors.New("want NAME=VALUE")
+		}
+		parsed, err := parse(value)
+		if *at(d) == nil {
+			*at(d) = map[string]T{}
+		}
+		(*at(d))[name] = parsed
+		return err
+	}
+}
+
+var settings = []setting{
+	{name: "name", short: "n", usage: "a `NAME` to know it by (default the file's or the program's)",
+		set: field(func(d *draft) *string { return &d.Name }, trimmed)},
+	{name: "group", short: "g", usage: "the `GROUP` that pays (default your only one)",
+		set: field(func(d *draft) *string { return &d.Group }, trimmed)},
+	{name: "pool", short: "p", usage: "the `POOL` to run in (default the server's)",
+		set: field(func(d *draft) *string { return &d.Pool }, trimmed)},
+
+	{name: "gpus", usage: "`N` GPUs on each node",
+		set: field(func(d *draft) *int { return &d.GPUs }, atLeast(0))},
+	{name: "nodes", short: "N", only: Job, usage: "run the command on each of `N` nodes, which start together",
+		set: field(func(d *draft) *int { return &d.Nodes }, atLeast(1))},
+	{name: "cpus", usage: "`N` cores on each node",
+		set: field(func(d *draft) *float64 { return &d.CPUs }, cores)},
+	{name: "memory", usage: "`SIZE` of memory on each node, such as 64G",
+		set: field(func(d *draft) *int64 { return &d.Memory }, size)},
+	{name: "resource", shape: pairs, usage: "a further resource on each node, as `NAME=N`",
+		set: entry(func(d *draft) *map[string]int64 { return &d.Resources }, amount)},
+	{name: "exclusive", shape: toggle, usage: "take whole nodes",
+		set: field(func(d *draft) *bool { return &d.Exclusive }, yesOrNo)},
+
+	{name: "min-runtime", usage: "`TIME` for which each run is safe from eviction, at most 8h; 0 is free, on idle GPUs (default 1h)",
+		set: func(d *draft, text string) (err error) {
+			d.hasMinRuntime = true
+			d.MinRuntime, err = span(text)
+			return err
+		}},
+	{name: "resumable", short: "r", shape: toggle, only: Job, usage: "queue it again after an eviction",
+		set: field(func(d *draft) *bool { return &d.Resumable }, yesOrNo)},
+	{name: "time-limit", usage: "stop a run after this `TIME` (default never)",
+		set: field(func(d *draft) *api.Duration { return &d.TimeLimit }, span)},
+	{name: "grace", usage: "`TIME` from the notice of an eviction to SIGKILL (default 30s, or 2m for a session)",
+		set: field(func(d *draft) **api.Duration { return &d.Grace }, grace)},
+
+	{name: "tier", only: Job, usage: "keep the nodes within one domain of this `TIER`: tier-0 (a leaf), tier-1, ... or accelerator",
+		set: field(func(d *draft) *string { return &d.Tier }, tier)},
+	{name: "prefer-tier", only: Job, usage: "try to keep them within one domain of this `TIER`",
+		set: field(func(d *draft) *string { return &d.PreferTier }, tier)},
+	{name: "segment", only: Job, usage: "apply --tier to each `N` nodes instead of to all",
+		set: field(func(d *draft) *int { return &d.Segment }, atLeast(1))},
+	{name: "selector", shape: pairs, usage: "a label that the nodes must have, as `NAME=VALUE`",
+		set: entry(func(d *draft) *map[string]string { return &d.Selector }, trimmed)},
+	{name: "avoid", shape: several, usage: "`NODES` to stay off, such as gpu[03-04]",
+		set: func(d *draft, text string) error {
+			names, err := slurm.Expand(text)
+			d.Avoid = append(d.Avoid, names...)
+			return err
+		}},
+
+	{name: "array", short: "a", shape: several, only: Job, usage: "one job for each of these `INDEXES`, such as 0-99 or 1,5,10-50:10",
+		set: func(d *draft, text string) (err error) {
+			d.Array, err = appendIndexes(d.Array, text)
+			return err
+		}},
+	{name: "dir", usage: "working `DIR` on the node; ~ is your home there (default this one)",
+		set: field(func(d *draft) *string { return &d.Dir }, verbatim)},
+	{name: "env", short: "e", shape: pairs, usage: "set `NAME=VALUE`, or pass on your own NAME", set: setEnv},
+	{name: "export-all", shape: toggle, usage: "pass on your whole environment, which the server then stores",
+		set: field(func(d *draft) *bool { return &d.exportAll }, yesOrNo)},
+
+	{name: "save", only: Session, usage: "shell `COMMAND` to run before an eviction",
+		set: field(func(d *draft) *string { return &d.session.Save }, verbatim)},
+	{name: "restore", only: Session, usage: "shell `COMMAND` to run when the session starts again",
+		set: field(func(d *draft) *string { return &d.session.Restore }, verbatim)},
+	{name: "park-pool", only: Session, usage: "after an eviction, go on in this `POOL` with no GPUs",
+		set: field(func(d *draft) *string { return &d.session.ParkPool }, trimmed)},
+}
+
+func setEnv(d *draft, text string) error {
+	if text != "" && !strings.Contains(text, "=") {
+		value, ok := os.LookupEnv(text)
+		if !ok {
+			return fmt.Errorf("%q is not set here; to set it, write NAME=VALUE", text)
+		}
+		text += "=" + value
+	}
+	return entry(func(d *draft) *map[string]string { return &d.Env }, verbatim)(d, text)
+}
+
+// Defaults that the command line adds to the server's.
+const (
+	defaultMinRuntime   = api.Duration(time.Hour)
+	defaultSessionGrace = api.Duration(2 * time.Minute)
+)

@@ -1,0 +1,158 @@
+package jobspec
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/internal/timetext"
+)
+
+// The errors here do not repeat the value: their callers name it.
+
+func verbatim(text string) (string, error) { return text, nil }
+func trimmed(text string) (string, error)  { return strings.TrimSpace(text), nil }
+
+func amount(text string) (int64, error) {
+	n, err := strconv.ParseInt(strings.TrimSuffix(strings.TrimSpace(text), ".0"), 10, 64)
+	if err != nil || n < 0 {
+		return 0, errors.New("want a whole number, 0 or more")
+	}
+	return n, nil
+}
+
+func atLeast(least int64) func(string) (int, error) {
+	return func(text string) (int, error) {
+		n, err := amount(text)
+		switch {
+		case err != nil || n < least:
+			return 0, fmt.Errorf("want a whole number, %d or more", least)
+		case n > math.MaxInt32:
+			return 0, errors.New("is too large")
+		}
+		return int(n), nil
+	}
+}
+
+func cores(text string) (float64, error) {
+	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	if err != nil || !(n >= 0 && n <= 1e6) {
+		return 0, errors.New("want a number of cores, such as 4 or 0.5")
+	}
+	return n, nil
+}
+
+func yesOrNo(text string) (bool, error) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "yes", "y", "on", "1":
+		return true, nil
+	case "false", "no", "n", "off", "0":
+		return false, nil
+	}
+	return false, errors.New("want true or false")
+}
+
+var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) *([KMGT])I?B?$`)
+
+// size counts in powers of 1,024, as Slurm does. It refuses a bare number, which
+// is megabytes there and bytes elsewhere.
+func size(text string) (int64, error) {
+	if text = strings.ToUpper(strings.TrimSpace(text)); text == "0" {
+		return 0, nil
+	}
+	match := sizePattern.FindStringSubmatch(text)
+	if match == nil {
+		return 0, errors.New("want a size with its unit, such as 512M or 64G")
+	}
+	n, _ := strconv.ParseFloat(match[1], 64) // At worst infinite.
+	if n = math.Ldexp(n, 10*(1+strings.Index("KMGT", match[2]))); n > 1<<60 {
+		return 0, errors.New("is too large")
+	}
+	return int64(n), nil
+}
+
+var (
+	clockPattern = regexp.MustCompile(`^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$`)
+	unitWords    = regexp.MustCompile(`(?i)(d)ays?|(h)(?:ou)?rs?|(m)in(?:ute)?s?|(s)ec(?:ond)?s?`)
+	errSpan      = errors.New("want a time with its unit, such as 90s, 45m, 1h30m, 2d or 1:30:00")
+)
+
+// span refuses a bare number, which is minutes in Slurm and seconds elsewhere,
+// and likewise 1:30.
+func span(text string) (api.Duration, error) {
+	text = strings.TrimSpace(text)
+	if match := clockPattern.FindStringSubmatch(text); match != nil {
+		text = fmt.Sprintf("0%sd%sh%sm%ss", match[1], match[2], match[3], match[4])
+	}
+	if n, err := strconv.ParseFloat(text, 64); err == nil && n != 0 {
+		return 0, errSpan
+	}
+	d, err := timetext.Duration(unitWords.ReplaceAllString(text, "$1$2$3$4"))
+	if err != nil {
+		return 0, errSpan
+	}
+	return api.Duration(d), nil
+}
+
+// grace takes a bare number as seconds, as Slurm and Kubernetes both do.
+func grace(text string) (*api.Duration, error) {
+	if n, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31); err == nil {
+		return new(api.Duration(time.Duration(n) * time.Second)), nil
+	}
+	d, err := span(text)
+	return &d, err
+}
+
+var tierPattern = regexp.MustCompile(`^(?:tier-?)?(\d{1,2})$`)
+
+func tier(text string) (string, error) {
+	text = strings.ToLower(strings.TrimSpace(text))
+	if match := tierPattern.FindStringSubmatch(text); match != nil {
+		return "tier-" + match[1], nil
+	}
+	switch text {
+	case "leaf":
+		return "tier-0", nil
+	case "nvlink":
+		return "accelerator", nil
+	}
+	return text, nil // The server knows which others there are.
+}
+
+var rangePattern = regexp.MustCompile(`^(\d{1,9})(?:-(\d{1,9})(?::(\d{1,9}))?)?$`)
+
+// appendIndexes reads Slurm's notation for arrays.
+func appendIndexes(indexes []int, text string) ([]int, error) {
+	if strings.Contains(text, "%") {
+		return nil, errors.New("a limit on running tasks is not supported; the group's budget paces them")
+	}
+	for part := range strings.SplitSeq(text, ",") {
+		match := rangePattern.FindStringSubmatch(strings.ReplaceAll(part, " ", ""))
+		if match == nil {
+			return nil, errors.New("want indexes such as 0-99 or 1,5,10-50:10")
+		}
+		first, _ := strconv.Atoi(match[1])
+		last, step := first, 1
+		if match[2] != "" {
+			last, _ = strconv.Atoi(match[2])
+		}
+		if match[3] != "" {
+			step, _ = strconv.Atoi(match[3])
+		}
+		if last < first || step == 0 {
+			return nil, fmt.Errorf("the range %s does not count upwards", match[0])
+		}
+		if len(indexes)+(last-first)/step >= api.MaxArray {
+			return nil, fmt.Errorf("is over the limit of %d tasks", api.MaxArray)
+		}
+		for i := first; i <= last; i += step {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes, nil
+}
