@@ -59,10 +59,33 @@ func (n *node) WriteTerminal(ctx context.Context, input nodeapi.TerminalInput) e
 	if len(input.Data) > nodeapi.MaxTerminalInput {
 		return fmt.Errorf("terminal input of %d bytes; the limit is %d", len(input.Data), nodeapi.MaxTerminalInput)
 	}
-	if w := n.find(input.ID); w != nil {
-		if process, _ := w.supervised(); process != nil && process.Status().Exit == nil {
-			return process.WriteTerminal(ctx, input)
+	process := n.awaitRunning(ctx, input.ID)
+	if process == nil {
+		return fmt.Errorf("%w: %v is not running", nodeapi.ErrUnknownWorker, input.ID)
+	}
+	return process.WriteTerminal(ctx, input)
+}
+
+// awaitRunning waits a little, since a user may well type before the session's
+// order has been carried out.
+func (n *node) awaitRunning(ctx context.Context, id nodeapi.WorkerID) *supervisor.Worker {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	for {
+		news := n.arrivals.wait()
+		if w := n.find(id); w != nil {
+			news = w.progress.wait()
+			if status, settled := w.Status(); status.Exit != nil {
+				return nil
+			} else if settled {
+				process, _ := w.supervised()
+				return process
+			}
+		}
+		select {
+		case <-news:
+		case <-ctx.Done():
+			return nil
 		}
 	}
-	return fmt.Errorf("%w: %v is not running", nodeapi.ErrUnknownWorker, input.ID)
 }
