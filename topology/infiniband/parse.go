@@ -170,7 +170,11 @@ func (p *parser) pairLine(line []byte) {
 	_, rest = word(rest[x+1:])
 	rest, cabled := bytes.CutPrefix(skipSpace(rest), []byte("- "))
 	if !cabled {
-		p.record(near.Device, bytes.Trim(rest, "' \t"), 0)
+		if rest = bytes.TrimSpace(rest); len(rest) < 2 || rest[0] == '\'' && rest[len(rest)-1] != '\'' {
+			p.damaged(line)
+		} else {
+			p.record(near.Device, bytes.Trim(rest, "'"), 0)
+		}
 		return
 	}
 	far, rest, ok := p.pairEnd(skipSpace(rest))

@@ -1,0 +1,76 @@
+//go:build unix
+
+package infiniband_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/allot-sched/allot/internal/fabrictest"
+	"github.com/allot-sched/allot/topology"
+	"github.com/allot-sched/allot/topology/infiniband"
+)
+
+// twoPlanes returns a command that prints the plane named by its arguments, and
+// a function that says how it was called.
+func twoPlanes(t *testing.T, first, second string) (command []string, calls func() string) {
+	dir := t.TempDir()
+	b := fabrictest.FatTree{Hosts: 2, PerRack: 2, Rails: 2}.Build()
+	for name, cables := range map[string][]topology.Cable{first: b.Cables[:2], second: b.Cables[2:]} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), fabrictest.Capture(&topology.Fabric{Devices: b.Devices, Cables: cables}), 0o644))
+	}
+	return []string{"sh", "-c", `echo "$*" >> "$0/calls"; cat "$0/$*"`, dir}, func() string {
+		text, err := os.ReadFile(filepath.Join(dir, "calls"))
+		require.NoError(t, err)
+		return string(text)
+	}
+}
+
+func TestProviderScansEachSubnetOnce(t *testing.T) {
+	sys := fstest.MapFS{}
+	for name, facts := range map[string][3]string{
+		"mlx5_0": {"0c42:a103:0000:0000", "InfiniBand", "4: ACTIVE"},
+		"mlx5_1": {"0c42:a103:0000:0020", "InfiniBand", "4: ACTIVE"}, // on the first plane too
+		"mlx5_2": {"0c42:a103:0000:0030", "InfiniBand", "4: ACTIVE"},
+		"mlx5_3": {"0c42:a103:0000:1000", "Ethernet", "4: ACTIVE"},
+		"mlx5_4": {"0c42:a103:0000:2000", "InfiniBand", "1: DOWN"},
+	} {
+		for i, file := range []string{"node_guid", "ports/1/link_layer", "ports/1/state"} {
+			sys["class/infiniband/"+name+"/"+file] = &fstest.MapFile{Data: []byte(facts[i] + "\n")}
+		}
+	}
+	command, calls := twoPlanes(t, "-C mlx5_0 -P 1", "-C mlx5_2 -P 1")
+	f, err := infiniband.Provider{Command: command, SysFS: sys}.Fabric(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, "-C mlx5_0 -P 1\n-C mlx5_2 -P 1\n", calls())
+	assert.Len(t, f.Cables, 4)
+
+	_, err = infiniband.Provider{Command: command, Ports: []string{"mlx5_0", "mlx5_9:2"}}.Discover(t.Context())
+	assert.ErrorContains(t, err, "No such file", "one failed scan fails all, in the program's own words")
+}
+
+func TestProviderSkipsHostsAlreadySeen(t *testing.T) {
+	command, calls := twoPlanes(t, "gpu001", "elsewhere")
+	tree, err := infiniband.Provider{Command: append(command, "{host}"), Via: []string{"gpu001", "gpu002", "elsewhere"}}.Discover(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, "gpu001\nelsewhere\n", calls())
+	assert.Equal(t, 2, tree.Len())
+}
+
+func TestProviderErrors(t *testing.T) {
+	for want, p := range map[string]infiniband.Provider{
+		"infiniband-diags":  {Command: []string{"no-such-ibnetdiscover"}},
+		"empty":             {Command: []string{"true"}},
+		"not like mlx5_0:1": {Ports: []string{"mlx5_0:x"}},
+		"go together":       {Via: []string{"a"}},
+	} {
+		p.SysFS = fstest.MapFS{}
+		_, err := p.Discover(t.Context())
+		assert.ErrorContains(t, err, want)
+	}
+}
