@@ -108,7 +108,8 @@ func (o LabelOptions) owns(key string) bool {
 }
 
 // LabelledNodes returns a Node for each of the tree's, with nothing but its
-// name and [Labels], for "kubectl apply --server-side".
+// name and [Labels]. They are for a server-side apply under a field manager of
+// their own.
 func LabelledNodes(t *topology.Tree, o LabelOptions) ([]Object, error) {
 	labels, err := Labels(t, o)
 	if err != nil {

@@ -26,11 +26,14 @@ import (
 	"github.com/allot-sched/allot/topology/slurm"
 )
 
-// MaxSize is the size in bytes of the largest model. Its nodes may have
-// 16 million labels in all.
+// MaxSize is the size in bytes of the largest model. It may define 20,000
+// switches, and its nodes may have 16 million labels in all.
 const MaxSize = 4 << 20
 
-const maxLabels = 16 << 20
+const (
+	maxKeys   = 20_000
+	maxLabels = 16 << 20
+)
 
 type file struct {
 	Switches map[string]modelSwitch `yaml:"switches"`
@@ -109,6 +112,13 @@ func decode(text []byte) (f file, err error) {
 	if text, err = input.Text(text, MaxSize); err != nil {
 		return f, err
 	}
+	var doc yaml.Node
+	if err := yaml.Unmarshal(text, &doc); err != nil {
+		return f, err
+	}
+	if err := checkKeys(&doc); err != nil {
+		return f, err
+	}
 	dec := yaml.NewDecoder(bytes.NewReader(text))
 	dec.KnownFields(true)
 	err = dec.Decode(&f)
@@ -117,11 +127,31 @@ func decode(text []byte) (f file, err error) {
 	} else if err != nil && !errors.Is(err, io.EOF) {
 		return f, err
 	}
-	var rest file
-	if err := dec.Decode(&rest); !errors.Is(err, io.EOF) && (err != nil || len(rest.Blocks)+len(rest.Switches) > 0) {
+	var rest yaml.Node
+	if err := dec.Decode(&rest); !errors.Is(err, io.EOF) && (err != nil || len(rest.Content[0].Content) > 0) {
 		return f, errors.New("the file holds more than one YAML document")
 	}
 	return f, nil
+}
+
+// checkKeys goes before the decoder, which compares every pair of a map's keys
+// and keeps a message for each pair that is equal.
+func checkKeys(n *yaml.Node) error {
+	seen := map[string]bool{}
+	for i, child := range n.Content {
+		if n.Kind == yaml.MappingNode && i%2 == 0 {
+			if seen[child.Value] {
+				return fmt.Errorf("line %d: %.60q is defined twice", child.Line, child.Value)
+			}
+			if seen[child.Value] = true; len(seen) > maxKeys {
+				return fmt.Errorf("line %d: a map has more than the limit of %d keys", child.Line, maxKeys)
+			}
+		}
+		if err := checkKeys(child); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (f file) parents() (map[string]string, error) {

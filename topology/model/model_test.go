@@ -32,7 +32,7 @@ blocks:
 `
 
 func TestParse(t *testing.T) {
-	tree, err := model.Parse([]byte(strings.ReplaceAll(site, "\n", "\r\n")))
+	tree, err := model.Parse([]byte(strings.ReplaceAll(site+"---\n", "\n", "\r\n")))
 	require.NoError(t, err)
 	racked := func(name string) topology.Node {
 		return topology.Node{Name: name, Instance: "i-" + name, Path: []string{"leaf", "spine", "core"},
@@ -56,6 +56,7 @@ func TestRefused(t *testing.T) {
 		edit("08-09", "1-9999999"):            "block 1",
 		site[:strings.Index(site, "  nodes")]: "block 1 has no nodes",
 		site[:strings.Index(site, "blocks")]:  "no blocks",
+		edit("spine:", "core:"):               `line 6: "core" is defined twice`,
 		site + site:                           "more than one YAML document",
 		"switches:\n- name: old\n":            "since Topograph v1.0.0",
 		strings.Repeat("#", model.MaxSize+1):  "limit of 4 MiB",

@@ -170,7 +170,7 @@ func (s *site) tree(o topology.DeriveOptions) (*topology.Tree, error) {
 		if strings.Trim(c.DomainUUID, "0-") == "" {
 			c.DomainUUID = ""
 		}
-		if c.Health != "" && c.Health != "HEALTHY" && c.Health != "UNKNOWN" {
+		if health := strings.ToUpper(strings.TrimSpace(c.Health)); health != "" && health != "HEALTHY" && health != "UNKNOWN" {
 			s.report(topology.Unhealthy, c.Name, "NetQ reports %s's NVLink health as %.40q", c.Name, c.Health)
 		}
 		nodes = append(nodes, topology.Node{Name: c.Name, Accelerator: c.DomainUUID})

@@ -28,9 +28,12 @@ func Text(text []byte, limit int) ([]byte, error) {
 // prompts and warnings, unless they look like the remains of a document.
 func JSON(text []byte, each func(doc json.RawMessage) error) error {
 	found := false
-	for at := 0; at < len(text); {
-		line, _, _ := bytes.Cut(text[at:], []byte("\n"))
-		switch trimmed := bytes.TrimSpace(line); {
+	for at, end := 0, -1; at < len(text); {
+		if end < at { // Many documents may share a line; find its end once.
+			line, _, _ := bytes.Cut(text[at:], []byte("\n"))
+			end = at + len(line)
+		}
+		switch trimmed := bytes.TrimLeft(text[at:end], " \t"); {
 		case startsDocument(trimmed):
 			dec := json.NewDecoder(bytes.NewReader(text[at:]))
 			var doc json.RawMessage
@@ -44,7 +47,7 @@ func JSON(text []byte, each func(doc json.RawMessage) error) error {
 		case len(trimmed) > 0 && bytes.ContainsAny(trimmed[:1], `"}],`):
 			return fmt.Errorf("line %d: %.40q is part of a JSON document whose start is missing", lineAt(text, at), trimmed)
 		default:
-			at += len(line) + 1
+			at = end + 1
 		}
 	}
 	if !found {
@@ -56,7 +59,7 @@ func JSON(text []byte, each func(doc json.RawMessage) error) error {
 // startsDocument tells an array of objects from a prompt such as "[me@host ~]$".
 func startsDocument(line []byte) bool {
 	if rest, ok := bytes.CutPrefix(line, []byte("[")); ok {
-		line = bytes.TrimSpace(rest)
+		line = bytes.TrimLeft(rest, " \t")
 		return len(line) == 0 || line[0] == '{' || line[0] == ']'
 	}
 	return len(line) > 0 && line[0] == '{'
