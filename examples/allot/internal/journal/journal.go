@@ -1,0 +1,201 @@
+// Package journal keeps a numbered log and its snapshots in a store, in pieces
+// that fit the store's limits. It does not look inside them.
+//
+// The keys are:
+//
+//	format               the version of everything stored
+//	log/SEQ              an entry, or the number of parts that a large one has
+//	part/SEQ/N           those parts, compressed; written before their entry
+//	snap/SEQ-EPOCH/N     a compressed snapshot of the state after entry SEQ
+//	snapshot             which snapshot is whole and current
+package journal
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/allot-sched/allot/examples/allot/internal/store"
+)
+
+// Format is the version of what this release stores.
+const Format = 1
+
+const (
+	formatKey = "format"
+	chunkSize = 512 << 10
+
+	// The first byte of a log value.
+	whole, parted = 'w', 'p'
+)
+
+// ErrTrimmed says that entries that a reader needs have gone into a snapshot.
+var ErrTrimmed = errors.New("the log has a gap")
+
+// A BadError is a fault in what is stored. Reading it again will not help.
+type BadError struct{ Err error }
+
+func (e *BadError) Error() string { return e.Err.Error() }
+func (e *BadError) Unwrap() error { return e.Err }
+
+func damaged(what string, err error) error {
+	return &BadError{fmt.Errorf("the stored state cannot be read: %s: %w", what, err)}
+}
+
+func logKey(seq uint64) string   { return fmt.Sprintf("log/%016x", seq) }
+func partsKey(seq uint64) string { return fmt.Sprintf("part/%016x/", seq) }
+
+// CheckFormat refuses a store that a newer release has written to, that is half
+// filled, or that was retired.
+func CheckFormat(ctx context.Context, s store.Store) error {
+	text, err := store.Get(ctx, s, formatKey)
+	if err != nil || text == nil {
+		return err
+	}
+	if string(text) == incomplete {
+		return &BadError{errors.New("a restore or migration into this store did not finish; run it again")}
+	}
+	if bytes.HasPrefix(text, []byte(movedTo)) {
+		return &BadError{fmt.Errorf("the state was %s", text)}
+	}
+	return checkFormat(text)
+}
+
+func checkFormat(text []byte) error {
+	if format, err := strconv.Atoi(string(text)); err != nil || format > Format {
+		return &BadError{fmt.Errorf("the state has format %.20s, from a newer release; this one reads up to format %d", text, Format)}
+	}
+	return nil
+}
+
+// Append stores the entry with number seq. The numbers start at 1.
+func Append(ctx context.Context, term store.Term, seq uint64, entry []byte) error {
+	var b store.Batch
+	if seq == 1 {
+		b.Puts = append(b.Puts, store.Pair{Key: formatKey, Value: []byte(strconv.Itoa(Format))})
+	}
+	var value []byte
+	if len(entry) <= chunkSize {
+		value = append(append(make([]byte, 0, len(entry)+1), whole), entry...)
+	} else {
+		parts, _, err := writeChunks(ctx, term, partsKey(seq), func(w io.Writer) error { _, err := w.Write(entry); return err })
+		if err != nil {
+			return err
+		}
+		value = binary.AppendUvarint([]byte{parted}, uint64(parts))
+	}
+	b.Puts = append(b.Puts, store.Pair{Key: logKey(seq), Value: value})
+	return term.Write(ctx, b)
+}
+
+// Replay passes apply each entry after the one numbered after, to the last.
+func Replay(ctx context.Context, s store.Store, after uint64, apply func(seq uint64, entry []byte) error) error {
+	r := store.Range{From: logKey(after + 1), To: store.Prefix("log/").To, Limit: 64}
+	for p, err := range store.Each(ctx, s, r) {
+		if err != nil {
+			return err
+		}
+		if after++; p.Key != logKey(after) {
+			return fmt.Errorf("%w at entry %d", ErrTrimmed, after)
+		}
+		entry, err := readEntry(ctx, s, after, p.Value)
+		if err != nil {
+			return err
+		}
+		if err := apply(after, entry); err != nil {
+			return damaged(fmt.Sprint("entry ", after), err)
+		}
+	}
+	return nil
+}
+
+func readEntry(ctx context.Context, s store.Store, seq uint64, value []byte) (entry []byte, err error) {
+	switch {
+	case len(value) > 0 && value[0] == whole:
+		return value[1:], nil
+	case len(value) > 0 && value[0] == parted:
+		parts, _ := binary.Uvarint(value[1:])
+		err = readChunks(ctx, s, partsKey(seq), int(parts), func(r io.Reader) (err error) {
+			entry, err = io.ReadAll(r)
+			return err
+		})
+		return entry, err
+	default:
+		return nil, damaged(fmt.Sprint("entry ", seq), errors.New("unknown encoding"))
+	}
+}
+
+func chunkKey(prefix string, n int) string { return fmt.Sprintf("%s%08x", prefix, n) }
+
+// writeChunks compresses what write writes, and stores it under prefix.
+func writeChunks(ctx context.Context, term store.Term, prefix string, write func(io.Writer) error) (chunks int, size int64, err error) {
+	var pending bytes.Buffer
+	flush := func(atLeast int) error {
+		for pending.Len() >= atLeast {
+			put := store.Pair{Key: chunkKey(prefix, chunks), Value: pending.Next(chunkSize)}
+			if err := term.Write(ctx, store.Batch{Puts: []store.Pair{put}}); err != nil {
+				return err
+			}
+			chunks++
+		}
+		return nil
+	}
+	zip, _ := gzip.NewWriterLevel(&pending, gzip.BestSpeed)
+	err = write(writerFunc(func(p []byte) (int, error) {
+		n, _ := zip.Write(p)
+		size += int64(n)
+		return n, flush(chunkSize)
+	}))
+	if err == nil {
+		zip.Close()
+		err = flush(1)
+	}
+	return chunks, size, err
+}
+
+// readChunks gives read what writeChunks stored, and then checks its checksum.
+func readChunks(ctx context.Context, s store.Store, prefix string, chunks int, read func(io.Reader) error) error {
+	var (
+		chunk    []byte
+		next     int
+		storeErr error
+	)
+	zip, err := gzip.NewReader(readerFunc(func(p []byte) (int, error) {
+		if len(chunk) == 0 {
+			if next == chunks {
+				return 0, io.EOF
+			}
+			if chunk, storeErr = store.Get(ctx, s, chunkKey(prefix, next)); storeErr == nil && chunk == nil {
+				storeErr = fmt.Errorf("%w: %s is missing", ErrTrimmed, chunkKey(prefix, next))
+			}
+			if next++; storeErr != nil {
+				return 0, storeErr
+			}
+		}
+		n := copy(p, chunk)
+		chunk = chunk[n:]
+		return n, nil
+	}))
+	if err == nil {
+		if err = read(zip); err == nil {
+			_, err = io.Copy(io.Discard, zip)
+		}
+	}
+	if storeErr != nil || err == nil {
+		return storeErr
+	}
+	return damaged(prefix, err)
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }

@@ -1,0 +1,255 @@
+// Package bolt keeps the server's state in one bbolt file. The lock on the file
+// admits one process, so there is nothing to elect.
+package bolt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"time"
+
+	"go.etcd.io/bbolt"
+	berrors "go.etcd.io/bbolt/errors"
+
+	"github.com/allot-sched/allot/examples/allot/internal/store"
+)
+
+var bucket = []byte("allot")
+
+// lockWait covers a killed predecessor that has not quite exited.
+const lockWait = 3 * time.Second
+
+// Store implements [store.Store].
+type Store struct {
+	db   *bbolt.DB
+	seat chan struct{} // Full during a term.
+
+	mu       sync.Mutex
+	leader   string
+	watchers map[chan struct{}]struct{}
+}
+
+// Open opens the file, and makes it if it does not exist. It reads all of it
+// first, and refuses one that is damaged without changing it.
+func Open(path string) (*Store, error) {
+	_, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = create(path)
+	} else if err == nil {
+		err = verify(path)
+	}
+	var db *bbolt.DB
+	if err == nil {
+		// Trimming the log frees many pages, and a stored free list would be
+		// written out again at every commit.
+		db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
+	}
+	if errors.Is(err, berrors.ErrTimeout) {
+		return nil, fmt.Errorf("state file %s is in use by another process", path)
+	} else if err != nil {
+		return nil, fmt.Errorf("state file %s: %w", path, err)
+	}
+	return &Store{db: db, seat: make(chan struct{}, 1), watchers: map[chan struct{}]struct{}{}}, nil
+}
+
+// create makes the file under another name first, so that an empty or partial
+// file at path always means damage.
+func create(path string) error {
+	temp, err := os.CreateTemp(filepath.Dir(path), ".new-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	temp.Close()
+	db, err := bbolt.Open(temp.Name(), 0o600, nil)
+	if err != nil {
+		return err
+	}
+	err = db.Update(func(tx *bbolt.Tx) error { _, err := tx.CreateBucket(bucket); return err })
+	if err = errors.Join(err, db.Close()); err != nil {
+		return err
+	}
+	if err := os.Link(temp.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}
+
+// Close releases the file.
+func (s *Store) Close() error { return s.db.Close() }
+
+// Scan implements [store.Store].
+func (s *Store) Scan(_ context.Context, r store.Range) (pairs []store.Pair, err error) {
+	err = s.db.View(func(tx *bbolt.Tx) error {
+		c := tx.Bucket(bucket).Cursor()
+		k, v := c.Seek([]byte(r.From))
+		step := c.Next
+		if r.Reverse {
+			if step = c.Prev; first(c.Seek([]byte(r.To))) == nil {
+				k, v = c.Last()
+			} else {
+				k, v = c.Prev()
+			}
+		}
+		for ; k != nil && string(k) >= r.From && string(k) < r.To && (r.Limit == 0 || len(pairs) < r.Limit); k, v = step() {
+			value, err := unseal(k, v)
+			if err != nil {
+				return err
+			}
+			pairs = append(pairs, store.Pair{Key: string(k), Value: append([]byte{}, value...)})
+		}
+		return nil
+	})
+	return pairs, err
+}
+
+func first(key, _ []byte) []byte { return key }
+
+// Watch implements [store.Store].
+func (s *Store) Watch(ctx context.Context) <-chan struct{} {
+	changed := make(chan struct{}, 1)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watchers[changed] = struct{}{}
+	context.AfterFunc(ctx, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.watchers, changed)
+	})
+	return changed
+}
+
+// Leader implements [store.Store].
+func (s *Store) Leader(context.Context) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.leader, nil
+}
+
+func (s *Store) setLeader(self string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.leader = self
+}
+
+// Campaign implements [store.Store].
+func (s *Store) Campaign(ctx context.Context, self string) (store.Term, error) {
+	select {
+	case s.seat <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	t := &term{s: s}
+	t.life, t.end = context.WithCancelCause(context.Background())
+	last, err := store.Get(ctx, s, store.EpochKey)
+	if err == nil {
+		t.epoch, _ = strconv.ParseUint(string(last), 10, 64)
+		t.epoch++
+		err = t.Write(ctx, store.Batch{Puts: []store.Pair{{Key: store.EpochKey, Value: strconv.AppendUint(nil, t.epoch, 10)}}})
+	}
+	if err != nil {
+		t.Resign()
+		return nil, err
+	}
+	s.setLeader(self)
+	return t, nil
+}
+
+func (s *Store) write(b store.Batch) error {
+	err := s.db.Update(func(tx *bbolt.Tx) error {
+		keys := tx.Bucket(bucket)
+		keys.FillPercent = 0.9 // Most keys arrive in order.
+		for _, r := range b.Deletes {
+			if err := deleteRange(keys, r); err != nil {
+				return err
+			}
+		}
+		for _, p := range b.Puts {
+			key := []byte(p.Key)
+			if err := keys.Put(key, seal(key, p.Value)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("write to %s: %w", s.db.Path(), err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for changed := range s.watchers {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
+	return nil
+}
+
+// deleteRange lists the keys first, because a cursor that deletes skips keys.
+func deleteRange(keys *bbolt.Bucket, r store.Range) error {
+	var doomed [][]byte
+	c := keys.Cursor()
+	for k, _ := c.Seek([]byte(r.From)); k != nil && string(k) < r.To; k, _ = c.Next() {
+		doomed = append(doomed, k)
+	}
+	for _, k := range doomed {
+		if err := keys.Delete(k); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type term struct {
+	s     *Store
+	epoch uint64
+	life  context.Context
+	end   context.CancelCauseFunc
+	mu    sync.Mutex // Held by a write, so that the next term cannot begin during it.
+}
+
+func (t *term) Epoch() uint64         { return t.epoch }
+func (t *term) Valid() bool           { return t.life.Err() == nil }
+func (t *term) Done() <-chan struct{} { return t.life.Done() }
+func (t *term) Err() error            { return context.Cause(t.life) }
+
+func (t *term) Write(_ context.Context, b store.Batch) error {
+	if err := b.Check(); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.Valid() {
+		return t.Err()
+	}
+	err := t.s.write(b)
+	if err != nil {
+		t.finish(err)
+	}
+	return err
+}
+
+func (t *term) Resign() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.finish(store.ErrDeposed)
+}
+
+func (t *term) finish(cause error) {
+	if t.Valid() {
+		t.end(cause)
+		t.s.setLeader("")
+		<-t.s.seat
+	}
+}

@@ -1,0 +1,90 @@
+package bolt
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"hash/fnv"
+	"os"
+	"runtime/debug"
+
+	"go.etcd.io/bbolt"
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(key, value []byte) uint32 {
+	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
+}
+
+// seal appends a checksum, since bbolt has none for data.
+func seal(key, value []byte) []byte {
+	return binary.BigEndian.AppendUint32(append(make([]byte, 0, len(value)+4), value...), checksum(key, value))
+}
+
+func unseal(key, sealed []byte) ([]byte, error) {
+	n := len(sealed) - 4
+	if n < 0 || binary.BigEndian.Uint32(sealed[n:]) != checksum(key, sealed[:n]) {
+		return nil, damaged("the checksum of %.40q is wrong", key)
+	}
+	return sealed[:n], nil
+}
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("it is damaged (%s); restore it from a backup", fmt.Sprintf(format, args...))
+}
+
+// verify reads the whole file. bbolt meets a bad page with a panic or a fault.
+func verify(path string) (err error) {
+	if err := verifyHeaders(path); err != nil {
+		return err
+	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if p := recover(); p != nil {
+			err = damaged("%v", p)
+		}
+	}()
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true, Timeout: lockWait})
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return db.View(func(tx *bbolt.Tx) error {
+		if info, err := os.Stat(path); err == nil && info.Size() < tx.Size() {
+			return damaged("%d bytes of %d are left", info.Size(), tx.Size())
+		}
+		keys := tx.Bucket(bucket)
+		if keys == nil {
+			return errors.New("it is not an allot state file")
+		}
+		return keys.ForEach(func(k, v []byte) error { _, err := unseal(k, v); return err })
+	})
+}
+
+// verifyHeaders checks both of bbolt's meta pages. bbolt itself would fall back
+// from a bad one to the other, and so forget the last commit without a word. A
+// crash cannot spoil one, since it lies within a sector.
+func verifyHeaders(path string) error {
+	const pageHeader, pageSizeAt, sumAt = 16, 8, 56
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	var page int64
+	for range 2 {
+		var meta [sumAt + 8]byte
+		if _, err := f.ReadAt(meta[:], page+pageHeader); err != nil {
+			return damaged("it is too short")
+		}
+		sum := fnv.New64a()
+		sum.Write(meta[:sumAt])
+		if sum.Sum64() != binary.NativeEndian.Uint64(meta[sumAt:]) {
+			return damaged("its header is wrong")
+		}
+		page = int64(binary.NativeEndian.Uint32(meta[pageSizeAt:]))
+	}
+	return nil
+}
