@@ -176,9 +176,9 @@ func (c *Client) retry(ctx context.Context, r call, use func(*http.Response) err
 			return err
 		}
 	}
-	deadline := time.Now().Add(c.patience)
+	var deadline time.Time
 	for try := 0; ; try++ {
-		addr := c.Addr()
+		addr, asked := c.Addr(), time.Now()
 		resp, err := c.send(ctx, addr, r, body) //nolint:bodyclose // use owns the body.
 		if err == nil {
 			if err = use(resp); err == nil {
@@ -197,6 +197,10 @@ func (c *Client) retry(ctx context.Context, r call, use func(*http.Response) err
 			c.prefer(failure.Leader)
 		case failure == nil || failure.Code != CodeRateLimited:
 			c.passOver(addr)
+		}
+		// A call that waits for a job may have gone well for hours.
+		if try == 0 || time.Since(asked) > max(c.patience, time.Minute) {
+			deadline = time.Now().Add(c.patience)
 		}
 		if time.Now().After(deadline) {
 			if failure == nil {

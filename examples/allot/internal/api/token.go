@@ -5,7 +5,7 @@ import "time"
 // Role is what a token may do.
 type Role string
 
-// Every role but [RoleNode] may read jobs, budgets, nodes and metrics.
+// Every role but [RoleNode] may read jobs, budgets and nodes.
 const (
 	// RoleViewer may do nothing more.
 	RoleViewer Role = "viewer"
@@ -27,7 +27,8 @@ type TokenSpec struct {
 	User string `json:"user,omitzero"`
 	// Role is [RoleUser] by default.
 	Role Role `json:"role,omitzero"`
-	// Groups each stand for their whole subtree, in every pool.
+	// Groups each stand for their whole subtree, in every pool. A user's
+	// token has the group "default" if none is named.
 	Groups []string `json:"groups,omitzero"`
 	// TTL is how long it lasts. Zero is until it is revoked.
 	TTL  Duration `json:"ttl,omitzero"`

@@ -31,8 +31,11 @@ func unseal(key, sealed []byte) ([]byte, error) {
 	return sealed[:n], nil
 }
 
+// ErrDamaged refuses a file that does not hold what was written to it.
+var ErrDamaged = errors.New("it is damaged")
+
 func damaged(format string, args ...any) error {
-	return fmt.Errorf("it is damaged (%s); restore it from a backup", fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w (%s); restore it from a backup", ErrDamaged, fmt.Sprintf(format, args...))
 }
 
 // verify reads the whole file. bbolt meets a bad page with a panic or a fault.

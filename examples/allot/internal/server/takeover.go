@@ -1,0 +1,72 @@
+package server
+
+import (
+	"os"
+
+	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
+	"github.com/allot-sched/allot/examples/allot/internal/store"
+)
+
+// RestoredKey marks a store that was filled from a backup.
+const RestoredKey = "restored"
+
+// idGap keeps the ids given out after a restore clear of those that were given
+// out after the backup, which users and nodes still know.
+const idGap = 1_000_000
+
+// takeOver makes the first commit of a term.
+func (l *leader) takeOver() error {
+	l.startClock()
+	restored, err := store.Get(l.ctx, l.cfg.Store, RestoredKey)
+	if err != nil {
+		return err
+	}
+	if restored != nil {
+		cluster := l.st.Cluster
+		cluster.IDFloor = (max(l.st.LastID, cluster.IDFloor)/idGap + 2) * idGap
+		l.st.SetCluster(cluster)
+		l.st.Record(serverActor, "restore", "cluster", "")
+	}
+	if err := l.findAuthority(); err != nil {
+		return err
+	}
+	if err := l.configure(l.files.Load(), serverActor); err != nil {
+		if l.st.Seq == 0 {
+			return err
+		}
+		l.log.Error("part of the configuration was not applied", "error", err)
+	}
+	l.openPeers()
+	admin := ""
+	if _, err := authenticate(&l.st.Facts, l.AdminToken()); err != nil {
+		host, _ := os.Hostname()
+		admin = l.mint(serverActor, api.TokenSpec{User: l.cfg.AdminUser, Role: api.RoleAdmin, Note: api.AdminTokenFile + " on " + host}).Secret
+	}
+	l.settle()
+	if err := l.commit(0); err != nil {
+		return err
+	}
+	if restored != nil {
+		if err := l.term.Write(l.ctx, store.Batch{Deletes: []store.Range{store.Key(RestoredKey)}}); err != nil {
+			return err
+		}
+	}
+	if admin != "" {
+		if err := l.writeFile(api.AdminTokenFile, admin); err != nil {
+			return err
+		}
+	}
+	return l.join(l.st)
+}
+
+func (l *leader) findAuthority() (err error) {
+	cluster := l.st.Cluster
+	if cluster.Authority != nil {
+		l.authority, err = nodeapi.ParseAuthority(cluster.Authority)
+	} else if l.authority, err = nodeapi.NewAuthority(); err == nil {
+		cluster.Authority = l.authority.Marshal()
+		l.st.SetCluster(cluster)
+	}
+	return err
+}

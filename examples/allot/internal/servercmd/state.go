@@ -1,0 +1,283 @@
+package servercmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/examples/allot/internal/journal"
+	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
+	"github.com/allot-sched/allot/examples/allot/internal/server"
+	"github.com/allot-sched/allot/examples/allot/internal/store"
+	"github.com/allot-sched/allot/examples/allot/internal/store/bolt"
+)
+
+// seatWait is how long a killed leader's lease is waited out.
+const seatWait = 7 * time.Second
+
+// seat is a store that a command has to itself.
+type seat struct {
+	store.Store
+	term store.Term
+	name string
+}
+
+func (s seat) close() {
+	s.term.Resign()
+	s.Close()
+}
+
+func takeSeat(ctx context.Context, s store.Store, name string) (seat, error) {
+	leader, err := s.Leader(ctx)
+	var term store.Term
+	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, seatWait)
+		defer cancel()
+		// No server would send its clients to a leader with this name.
+		if term, err = s.Campaign(ctx, server.Maintenance); errors.Is(err, context.DeadlineExceeded) {
+			err = fmt.Errorf("%s is in use by %s; stop every server first", name, leader)
+		}
+	}
+	if err != nil {
+		s.Close()
+		return seat{}, err
+	}
+	return seat{s, term, name}, nil
+}
+
+func fileSeat(ctx context.Context, dir string, create bool) (seat, error) {
+	path := filepath.Join(dir, server.StateFile)
+	_, err := os.Stat(path)
+	if create {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err != nil {
+		return seat{}, err
+	}
+	s, err := bolt.Open(path)
+	if err != nil {
+		return seat{}, err
+	}
+	return takeSeat(ctx, s, path)
+}
+
+func (o *etcdOptions) seat(ctx context.Context) (seat, error) {
+	s, err := o.open()
+	if err != nil {
+		return seat{}, err
+	}
+	return takeSeat(ctx, s, o.String())
+}
+
+func backupCommand() *cobra.Command {
+	var dir string
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save the server's whole state to a file",
+		Long: `Save the whole state of the running server to FILE, and check it. This takes an
+administrator's token. The file holds the cluster's private key and the
+environments of active jobs, so only you can read it.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if dir != "" {
+				return saveBackup(args[0], func(w io.Writer) error { return copyStopped(cmd.Context(), dir, w) })
+			}
+			return saveBackup(args[0], func(w io.Writer) error { return copyRunning(cmd.Context(), w) })
+		},
+	}
+	cmd.Flags().StringVar(&dir, "data", "", "read the `DIR` of a stopped server instead")
+	return cmd
+}
+
+func copyRunning(ctx context.Context, w io.Writer) error {
+	config, err := api.Discover(api.Config{})
+	if err != nil {
+		return err
+	}
+	client, err := api.NewClient(config)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	body, err := client.Backup(ctx)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	_, err = io.Copy(w, body)
+	return err
+}
+
+// copyStopped writes nothing to the state file, since its disk may be full.
+func copyStopped(ctx context.Context, dir string, w io.Writer) error {
+	path := filepath.Join(dir, server.StateFile)
+	if _, err := os.Stat(path); err != nil {
+		return err
+	}
+	s, err := bolt.Open(path)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	if err := journal.CheckFormat(ctx, s); err != nil {
+		return err
+	}
+	return journal.WriteBackup(w, journal.Pairs(ctx, s))
+}
+
+// saveBackup replaces path only by a backup that reads back whole.
+func saveBackup(path string, write func(io.Writer) error) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a plain file", path)
+	}
+	temp, err := os.CreateTemp(filepath.Dir(path), ".backup-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	defer temp.Close()
+	if err := write(temp); err != nil {
+		return err
+	}
+	if err := errors.Join(temp.Sync(), checkBackup(temp)); err != nil {
+		return err
+	}
+	return os.Rename(temp.Name(), path)
+}
+
+// checkBackup reads a file through, and leaves it at its start.
+func checkBackup(f *os.File) error {
+	if _, err := f.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	for _, err := range journal.ReadBackup(f) {
+		if err != nil {
+			return err
+		}
+	}
+	_, err := f.Seek(0, io.SeekStart)
+	return err
+}
+
+func restoreCommand() *cobra.Command {
+	var dir string
+	var cluster etcdOptions
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Fill an empty data directory, or etcd, from a backup",
+		Long: `Fill a data directory, or etcd, from a backup. No server may be running, and there
+must be no state there: move an old state.db away, or choose a new --etcd-prefix.
+
+Jobs that were submitted after the backup are forgotten, and their runs stopped.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			ctx := cmd.Context()
+			f, err := os.Open(args[0])
+			if err != nil {
+				return err
+			}
+			defer f.Close()
+			if err := checkBackup(f); err != nil {
+				return fmt.Errorf("%s: %w", args[0], err)
+			}
+			var to seat
+			if cluster.wanted() {
+				to, err = cluster.seat(ctx)
+			} else if to, err = fileSeat(ctx, dir, true); errors.Is(err, bolt.ErrDamaged) {
+				err = fmt.Errorf("move the damaged %s away first", filepath.Join(dir, server.StateFile))
+			}
+			if err != nil {
+				return err
+			}
+			defer to.close()
+			// Agents have obeyed later epochs than the backup's.
+			if err := journal.Fill(ctx, to, to.term, markRestored(journal.ReadBackup(f)), nodeapi.NextEpoch(0, time.Now())); err != nil {
+				return fmt.Errorf("%s: %w", to.name, err)
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), "Restored to", to.name)
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&dir, "data", defaultData, "the server's data `DIR`")
+	cluster.register(cmd)
+	cmd.MarkFlagsMutuallyExclusive("data", "etcd")
+	return cmd
+}
+
+func markRestored(pairs iter.Seq2[store.Pair, error]) iter.Seq2[store.Pair, error] {
+	return func(yield func(store.Pair, error) bool) {
+		for p, err := range pairs {
+			if p.Key != server.RestoredKey && !yield(p, err) {
+				return
+			}
+		}
+		yield(store.Pair{Key: server.RestoredKey, Value: []byte("1")}, nil)
+	}
+}
+
+func migrateCommand() *cobra.Command {
+	var dir, direction string
+	var cluster etcdOptions
+	cmd := &cobra.Command{
+		Use:   "migrate --to etcd|bbolt --etcd ENDPOINTS",
+		Short: "Move the state between a data directory and etcd",
+		Long: `Move the state between a data directory and etcd. Stop every server first; jobs
+run on. The side that is left is marked, so that no server starts from it.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if direction != "etcd" && direction != "bbolt" {
+				return fmt.Errorf("--to %q: want etcd or bbolt", direction)
+			}
+			ctx := cmd.Context()
+			to, err := cluster.seat(ctx)
+			if err != nil {
+				return err
+			}
+			defer to.close()
+			from, err := fileSeat(ctx, dir, direction == "bbolt")
+			if err != nil {
+				return err
+			}
+			defer from.close()
+			if direction == "bbolt" {
+				from, to = to, from
+			}
+			if err := migrate(ctx, from, to); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Moved from %s to %s\n", from.name, to.name)
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&direction, "to", "", "where the state goes: etcd or bbolt")
+	cmd.Flags().StringVar(&dir, "data", defaultData, "the server's data `DIR`")
+	cluster.register(cmd)
+	_, _ = cmd.MarkFlagRequired("to"), cmd.MarkFlagRequired("etcd") // They exist.
+	return cmd
+}
+
+func migrate(ctx context.Context, from, to seat) error {
+	if err := journal.CheckFormat(ctx, from); err != nil {
+		return fmt.Errorf("%s: %w", from.name, err)
+	}
+	if entries, err := from.Scan(ctx, store.Range{From: store.Key(store.EpochKey).To, To: store.All.To, Limit: 1}); err != nil {
+		return err
+	} else if len(entries) == 0 {
+		return fmt.Errorf("%s holds no state", from.name)
+	}
+	if err := journal.Fill(ctx, to, to.term, journal.Pairs(ctx, from), 0); err != nil {
+		return fmt.Errorf("%s: %w", to.name, err)
+	}
+	if err := journal.Retire(ctx, from.term, to.name); err != nil {
+		return fmt.Errorf("the copy is whole, but %s could not be marked as moved; start no server on it: %w", from.name, err)
+	}
+	return nil
+}

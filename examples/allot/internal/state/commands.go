@@ -1,0 +1,179 @@
+package state
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/allot-sched/allot/scheduler"
+)
+
+// Advance moves time forward. An earlier time changes nothing.
+func (s *State) Advance(now time.Duration) {
+	s.Now = max(s.Now, now.Truncate(time.Millisecond))
+	for _, pool := range s.pools {
+		must(s.Tell(pool, func(e *scheduler.Engine) error { return e.Advance(s.Now) }))
+	}
+}
+
+// Schedule lets every engine decide, and returns when to do so again. The
+// decisions show as changes to jobs and nodes.
+func (s *State) Schedule() time.Duration {
+	wake := scheduler.Never
+	for _, pool := range s.pools {
+		_, next := s.engines[pool].Schedule()
+		s.collect(pool)
+		wake = min(wake, next)
+	}
+	return wake
+}
+
+// Tell gives a pool's engine events that are not about jobs.
+func (s *State) Tell(pool string, events func(*scheduler.Engine) error) error {
+	defer s.collect(pool)
+	return events(s.engines[pool])
+}
+
+func (s *State) collect(pool string) {
+	records := s.engines[pool].Records()
+	if len(records) == 0 {
+		return
+	}
+	records = append([]scheduler.Record(nil), records...)
+	for i := range records {
+		s.do(op{Pool: pool, Record: &records[i]})
+	}
+}
+
+// AddPool makes a pool that does not exist yet.
+func (s *State) AddPool(name string, config scheduler.Config) error {
+	e, err := scheduler.New(config, s.Now)
+	if err == nil {
+		s.engines[name] = e
+		s.collect(name)
+	}
+	return err
+}
+
+// Check returns the error that [State.Submit] would.
+func (s *State) Check(sub *Submission) error {
+	job := Job{ID: ID{Seq: s.nextID()}, Submission: sub, Group: sub.Spec.Group}
+	if session := sub.Spec.Session; session != nil && session.ParkPool != "" {
+		if err := s.engines[session.ParkPool].Check(job.inPool(session.ParkPool)); err != nil {
+			return fmt.Errorf("in pool %q: %w", session.ParkPool, withoutID(err))
+		}
+	}
+	return withoutID(s.engines[sub.Spec.Pool].Check(job.inPool(sub.Spec.Pool)))
+}
+
+// withoutID drops the engine's mention of an id that was never given out.
+func withoutID(err error) error { return cmp.Or(errors.Unwrap(err), err) }
+
+func (s *State) nextID() uint64 { return max(s.LastID, s.Cluster.IDFloor) + 1 }
+
+// Submit queues a job, or one for each of the distinct indexes in array. The
+// pools that it names must exist. It completes and keeps receipt, if any.
+func (s *State) Submit(sub *Submission, array []int, receipt *Receipt) (ID, error) {
+	if sub.Spec.Session != nil {
+		if err := s.Check(sub); err != nil {
+			return ID{}, err
+		}
+	}
+	pool, seq := sub.Spec.Pool, s.nextID()
+	spec := (&Job{Submission: sub, Group: sub.Spec.Group}).inPool(pool)
+	ids := taskIDs(seq, array)
+	for i, id := range ids {
+		spec.ID = id.String()
+		err := s.engines[pool].Submit(spec)
+		if i == 0 && err != nil {
+			return ID{}, withoutID(err)
+		}
+		must(err) // The tasks are all alike.
+	}
+	if receipt != nil {
+		receipt.Seq, receipt.Jobs, receipt.At = seq, len(ids), s.Now
+	}
+	s.do(op{Job: ID{Seq: seq}, Submit: &submitOp{sub, array, receipt}})
+	s.collect(pool)
+	return ID{Seq: seq}, nil
+}
+
+// Cancel ends an active job, at once if it is not running.
+func (s *State) Cancel(job *Job, by string) {
+	if job.CancelledBy == "" {
+		s.do(op{Job: job.ID, Cancel: &cancelOp{by, max(s.Now, job.At)}})
+		must(s.engines[job.Pool].Cancel(job.ID.String()))
+		s.collect(job.Pool)
+	}
+}
+
+// Judge gives a running job's attempt its verdict, or another one.
+func (s *State) Judge(id ID, v Verdict) { s.do(op{Job: id, Verdict: &v}) }
+
+// Checkpoint says that a running job has saved its work.
+func (s *State) Checkpoint(job *Job) {
+	must(s.engines[job.Pool].Checkpoint(job.ID.String(), job.Run().Number))
+	s.collect(job.Pool)
+}
+
+// End says that all ranks of a running job have exited. A session that is
+// requeued goes to the pool where it belongs next, if that will have it.
+func (s *State) End(id ID) {
+	job, _ := s.Active.Get(id)
+	run := job.Run()
+	requeued, err := s.engines[job.Pool].End(id.String(), run.Number, run.Verdict.outcome())
+	must(err)
+	s.collect(job.Pool)
+	if session := job.Spec.Session; requeued && session != nil && session.ParkPool != "" && run.Verdict.Kind != LaunchFailed {
+		pool := session.ParkPool
+		if run.Verdict.Kind == Requeued {
+			pool = job.Spec.Pool
+		}
+		_ = s.Move(id, pool) // Failing that, it waits where it is.
+	}
+}
+
+// Move takes a waiting job to the queue of a pool, unless it is there.
+func (s *State) Move(id ID, pool string) error {
+	job, _ := s.Active.Get(id)
+	if job.Pool == pool {
+		return nil
+	}
+	history := scheduler.History{Submitted: min(job.At, s.Now)}
+	if last := job.Last(); last != nil {
+		history.Attempt = last.Number
+	}
+	if err := s.engines[pool].Adopt(job.inPool(pool), history); err != nil {
+		return err
+	}
+	must(s.engines[job.Pool].Cancel(id.String()))
+	s.do(op{Job: id, Pool: pool, Move: true})
+	s.collect(job.Pool)
+	s.collect(pool)
+	return nil
+}
+
+// SetCluster replaces the facts about the whole cluster.
+func (s *State) SetCluster(c Cluster) { s.do(op{Cluster: &c}) }
+
+// SetNode adds or replaces a node. Its pool's engine is told separately.
+func (s *State) SetNode(n Node) { s.do(op{Node: &n}) }
+
+// RemoveNode forgets a node. Its pool's engine is told separately.
+func (s *State) RemoveNode(name string) { s.do(op{RemoveNode: name}) }
+
+// AddToken stores a token.
+func (s *State) AddToken(t *Token) { s.do(op{Token: t}) }
+
+// Revoke forgets a token.
+func (s *State) Revoke(id string) { s.do(op{Revoke: id}) }
+
+// Record adds to the audit log.
+func (s *State) Record(actor, action, object, detail string) {
+	s.do(op{Audit: &AuditEntry{s.LastAudit + 1, s.Now, actor, action, object, detail}})
+}
+
+// Archived drops the finished jobs and the audit log of an earlier view, which
+// are now stored elsewhere.
+func (s *State) Archived(v *View) { s.do(op{Archived: &archivedOp{v.Seq, v.LastAudit}}) }

@@ -1,0 +1,204 @@
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/scheduler"
+)
+
+// entry is the stored form of a batch.
+type entry struct {
+	At  time.Duration `json:"at"`
+	Ops []op          `json:"ops"`
+}
+
+// op is one change. It has one of the fields below Pool and Job, which say what
+// it is about.
+type op struct {
+	Pool string `json:"pool,omitzero"`
+	Job  ID     `json:"job,omitzero"`
+
+	Record  *scheduler.Record `json:"record,omitzero"`
+	Submit  *submitOp         `json:"submit,omitzero"`
+	Cancel  *cancelOp         `json:"cancel,omitzero"`
+	Verdict *Verdict          `json:"verdict,omitzero"`
+	// Move says that the job now waits in Pool.
+	Move bool `json:"move,omitzero"`
+
+	Cluster    *Cluster    `json:"cluster,omitzero"`
+	Node       *Node       `json:"node,omitzero"`
+	RemoveNode string      `json:"remove_node,omitzero"`
+	Token      *Token      `json:"token,omitzero"`
+	Revoke     string      `json:"revoke,omitzero"`
+	Audit      *AuditEntry `json:"audit,omitzero"`
+	Archived   *archivedOp `json:"archived,omitzero"`
+}
+
+type submitOp struct {
+	*Submission
+	Array   []int    `json:"array,omitzero"`
+	Receipt *Receipt `json:"receipt,omitzero"`
+}
+
+type cancelOp struct {
+	By string        `json:"by"`
+	At time.Duration `json:"at"`
+}
+
+// archivedOp drops the jobs that had ended by an entry, and the audit log up to
+// a number.
+type archivedOp struct {
+	Seq   uint64 `json:"seq"`
+	Audit uint64 `json:"audit"`
+}
+
+// Batch is what happened between two calls of [State.Take].
+type Batch struct {
+	// Entry is what to store, under the state's Seq. It is nil if nothing
+	// happened.
+	Entry []byte
+	Jobs  []JobChange
+	ops   []op
+}
+
+// Take ends a batch.
+func (s *State) Take() Batch {
+	b := Batch{Jobs: s.changes, ops: s.ops}
+	if len(s.ops) == 0 {
+		return b
+	}
+	s.ops, s.changes = nil, nil
+	s.Seq++
+	var err error
+	b.Entry, err = json.Marshal(entry{s.Now, b.ops})
+	must(err)
+	return b
+}
+
+// Events returns the kind, pool and name of the events in the batch that are not
+// about jobs. Some may be there twice.
+func (b Batch) Events() (events []api.Event) {
+	for i := range b.ops {
+		switch o := &b.ops[i]; {
+		case o.Node != nil:
+			events = append(events, api.Event{Kind: api.EventNode, Name: o.Node.Name})
+		case o.RemoveNode != "":
+			events = append(events, api.Event{Kind: api.EventNode, Name: o.RemoveNode})
+		case o.Record != nil:
+			switch o.Record.Kind {
+			case scheduler.RecordNodeState, scheduler.RecordBadGPUs, scheduler.RecordDrained:
+				events = append(events, api.Event{Kind: api.EventNode, Name: o.Record.Name})
+			case scheduler.RecordBudgets, scheduler.RecordGroupMoved:
+				events = append(events, api.Event{Kind: api.EventBudgets, Pool: o.Pool})
+			case scheduler.RecordCreated, scheduler.RecordPolicy, scheduler.RecordTopology:
+				events = append(events, api.Event{Kind: api.EventPool, Pool: o.Pool})
+			}
+		}
+	}
+	return events
+}
+
+// Apply redoes the stored entry that follows the state's last. After an error
+// the state is of no use.
+func (s *State) Apply(text []byte) error {
+	var e entry
+	if err := json.Unmarshal(text, &e); err != nil {
+		return err
+	}
+	for i := range e.Ops {
+		o := &e.Ops[i]
+		if o.Record != nil {
+			if err := s.engines.apply(o); err != nil {
+				return err
+			}
+		}
+		if err := s.apply(o); err != nil {
+			return err
+		}
+	}
+	s.Seq, s.Now, s.changes = s.Seq+1, e.At, s.changes[:0]
+	return nil
+}
+
+// do makes a change that has been checked, and notes it.
+func (s *State) do(o op) {
+	s.ops = append(s.ops, o)
+	must(s.apply(&o))
+}
+
+// apply makes a change to all but the engines.
+func (s *State) apply(o *op) error {
+	switch {
+	case o.Record != nil && o.Record.Kind == scheduler.RecordCreated:
+		s.poolsChanged()
+	case o.Record != nil:
+		return s.observe(o.Pool, o.Record)
+	case o.Submit != nil:
+		return s.applySubmit(o.Job.Seq, o.Submit)
+	case o.Cancel != nil:
+		return s.editJob(o.Job, func(j *Job) {
+			if j.CancelledBy, j.State = o.Cancel.By, api.JobStopping; j.Run() == nil {
+				j.State, j.Ended = api.JobCancelled, o.Cancel.At
+			}
+		})
+	case o.Verdict != nil:
+		return s.editRun(o.Job, func(j *Job, a *Attempt) { j.State, a.Verdict = api.JobStopping, o.Verdict })
+	case o.Move:
+		if s.engines[o.Pool] == nil {
+			return fmt.Errorf("there is no pool %q", o.Pool)
+		}
+		return s.editJob(o.Job, func(j *Job) { j.Pool = o.Pool })
+	case o.Cluster != nil:
+		s.Cluster = *o.Cluster
+	case o.Node != nil:
+		s.Nodes.set(o.Node)
+	case o.RemoveNode != "":
+		s.Nodes.remove(o.RemoveNode)
+	case o.Token != nil:
+		s.Tokens.set(o.Token)
+	case o.Revoke != "":
+		s.Tokens.remove(o.Revoke)
+	case o.Audit != nil:
+		s.Audit, s.LastAudit = append(s.Audit, *o.Audit), o.Audit.Number
+	case o.Archived != nil:
+		for ; len(s.endings) > 0 && s.endings[0].seq <= o.Archived.Seq; s.endings = s.endings[1:] {
+			s.Finished.remove(s.endings[0].id)
+		}
+		for len(s.Audit) > 0 && s.Audit[0].Number <= o.Archived.Audit {
+			s.Audit = s.Audit[1:]
+		}
+	default:
+		return errors.New("an operation is unknown, perhaps from a newer release")
+	}
+	return nil
+}
+
+func (s *State) applySubmit(seq uint64, o *submitOp) error {
+	if o.Submission == nil || s.engines[o.Spec.Pool] == nil {
+		return fmt.Errorf("job %d has no pool", seq)
+	}
+	for _, id := range taskIDs(seq, o.Array) {
+		job := &Job{ID: id, Submission: o.Submission, Pool: o.Spec.Pool, Group: o.Spec.Group, State: api.JobWaiting}
+		s.Active.set(job)
+		s.noteJob(nil, job)
+	}
+	if s.LastID = seq; o.Receipt != nil {
+		s.addReceipt(o.Receipt)
+	}
+	return nil
+}
+
+func taskIDs(seq uint64, array []int) []ID {
+	if len(array) == 0 {
+		return []ID{{Seq: seq}}
+	}
+	ids := make([]ID, len(array))
+	for i, index := range array {
+		ids[i] = ID{seq, uint32(index) + 1}
+	}
+	return ids
+}

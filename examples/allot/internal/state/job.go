@@ -1,0 +1,250 @@
+package state
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unique"
+
+	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/placement"
+	"github.com/allot-sched/allot/scheduler"
+)
+
+// A job keeps so many attempts, and fewer if they have more ranks than this.
+const (
+	keptAttempts = 100
+	keptRanks    = 4096
+)
+
+// Submission is what the tasks of an array have in common.
+type Submission struct {
+	User string        `json:"user"`
+	At   time.Duration `json:"at"`
+	// Spec has its defaults filled in, and no Env or Array.
+	Spec api.JobSpec `json:"spec"`
+	Env  Env         `json:"env,omitzero"`
+}
+
+// Env is a job's environment. Users submit the same one over and over, so equal
+// ones share their memory.
+type Env struct{ text unique.Handle[string] }
+
+// NewEnv returns the Env that holds vars.
+func NewEnv(vars map[string]string) Env {
+	if len(vars) == 0 {
+		return Env{}
+	}
+	text, _ := json.Marshal(vars) // Strings always encode.
+	return Env{unique.Make(string(text))}
+}
+
+// Vars returns a new map, which is never nil.
+func (e Env) Vars() map[string]string {
+	vars := map[string]string{}
+	if e != (Env{}) {
+		_ = json.Unmarshal([]byte(e.text.Value()), &vars) // It was written by NewEnv.
+	}
+	return vars
+}
+
+// MarshalJSON implements json.Marshaler.
+func (e Env) MarshalJSON() ([]byte, error) { return []byte(e.text.Value()), nil }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (e *Env) UnmarshalJSON(text []byte) error {
+	e.text = unique.Make(string(text))
+	return nil
+}
+
+// Job is a job or a task, active or not.
+type Job struct {
+	ID          ID `json:"id"`
+	*Submission `json:"submission,omitzero"`
+	// Pool and Group are where it is now.
+	Pool     string       `json:"pool"`
+	Group    string       `json:"group"`
+	State    api.JobState `json:"state"`
+	Attempts []Attempt    `json:"attempts,omitzero"`
+	// CancelledBy is who cancelled it.
+	CancelledBy string        `json:"cancelled_by,omitzero"`
+	Ended       time.Duration `json:"ended,omitzero"`
+}
+
+// Attempt is one run.
+type Attempt struct {
+	Number         int               `json:"number"`
+	Pool           string            `json:"pool"`
+	Ranks          []placement.Rank  `json:"ranks"`
+	Started        time.Duration     `json:"started"`
+	ProtectedUntil time.Duration     `json:"protected_until"`
+	Checkpoint     time.Duration     `json:"checkpoint,omitzero"`
+	Evicted        time.Duration     `json:"evicted,omitzero"`
+	Cause          scheduler.Cause   `json:"cause,omitzero"`
+	For            string            `json:"for,omitzero"`
+	Verdict        *Verdict          `json:"verdict,omitzero"`
+	Ended          time.Duration     `json:"ended,omitzero"`
+	Outcome        scheduler.Outcome `json:"outcome,omitzero"`
+}
+
+// Verdict is how a run ends, unless all its ranks exit with zero. A run that has
+// one is stopping.
+type Verdict struct {
+	Kind    VerdictKind `json:"kind"`
+	Code    *int        `json:"code,omitzero"`
+	Message string      `json:"message,omitzero"`
+}
+
+// VerdictKind is what brought a run to its end.
+type VerdictKind string
+
+// A kind is also the cause that the other ranks are told.
+const (
+	RankFailed   VerdictKind = "rank-failed"
+	LaunchFailed VerdictKind = "launch-failed"
+	NodeLost     VerdictKind = "node-lost"
+	TimeLimit    VerdictKind = "time-limit"
+	Requeued     VerdictKind = "requeued"
+	Stopped      VerdictKind = "stopped" // By an eviction or a cancellation.
+)
+
+func (v *Verdict) outcome() scheduler.Outcome {
+	switch {
+	case v == nil || v.Kind == RankFailed || v.Kind == TimeLimit:
+		return scheduler.Finished
+	case v.Kind == LaunchFailed:
+		return scheduler.LaunchFailed
+	default:
+		return scheduler.Interrupted
+	}
+}
+
+// Last returns the job's latest attempt, or nil.
+func (j *Job) Last() *Attempt {
+	if j == nil || len(j.Attempts) == 0 {
+		return nil
+	}
+	return &j.Attempts[len(j.Attempts)-1]
+}
+
+// Run returns the attempt that has started and not ended, or nil.
+func (j *Job) Run() *Attempt {
+	if a := j.Last(); a != nil && a.Outcome == "" {
+		return a
+	}
+	return nil
+}
+
+// Attempt returns the attempt with that number, or nil.
+func (j *Job) Attempt(number int) *Attempt {
+	if i := slices.IndexFunc(j.Attempts, func(a Attempt) bool { return a.Number == number }); i >= 0 {
+		return &j.Attempts[i]
+	}
+	return nil
+}
+
+// Archived returns the job as history keeps it: without its environment, which
+// may hold secrets.
+func (j *Job) Archived() *Job {
+	job, submission := *j, *j.Submission
+	job.Submission, submission.Env = &submission, Env{}
+	return &job
+}
+
+// Within reports whether the group at path is root or lies below it.
+func Within(path, root string) bool {
+	rest, ok := strings.CutPrefix(path, root)
+	return ok && (rest == "" || rest[0] == '/')
+}
+
+// editJob replaces an active job by a changed copy.
+func (s *State) editJob(id ID, edit func(*Job)) error {
+	old, ok := s.Active.Get(id)
+	if !ok {
+		return fmt.Errorf("job %s is not active", id)
+	}
+	job := *old
+	job.Attempts = slices.Clone(old.Attempts)
+	edit(&job)
+	if job.State.Final() {
+		s.Active.remove(id)
+		s.Finished.set(&job)
+		s.endings = append(s.endings, ending{id, s.Seq + 1})
+	} else {
+		s.Active.set(&job)
+	}
+	s.noteJob(old, &job)
+	return nil
+}
+
+func (s *State) editRun(id ID, edit func(*Job, *Attempt)) error {
+	if job, _ := s.Active.Get(id); job.Run() == nil {
+		return fmt.Errorf("job %s is not running", id)
+	}
+	return s.editJob(id, func(j *Job) { edit(j, j.Run()) })
+}
+
+// observe keeps the jobs in step with a pool's engine.
+func (s *State) observe(pool string, r *scheduler.Record) error {
+	switch r.Kind {
+	case scheduler.RecordGroupMoved:
+		return s.groupMoved(pool, r.Name, r.To)
+	case scheduler.RecordStarted, scheduler.RecordCheckpoint, scheduler.RecordEvicted, scheduler.RecordEnded:
+	default:
+		return nil
+	}
+	id, err := ParseID(r.Name)
+	if err != nil {
+		return err
+	}
+	if r.Kind == scheduler.RecordStarted {
+		return s.editJob(id, func(j *Job) {
+			j.State = api.JobRunning
+			j.Attempts = recent(append(j.Attempts, Attempt{Number: r.Attempt, Pool: pool, Ranks: r.Ranks, Started: r.At, ProtectedUntil: r.Until}))
+		})
+	}
+	return s.editRun(id, func(j *Job, a *Attempt) {
+		switch r.Kind {
+		case scheduler.RecordCheckpoint:
+			a.Checkpoint = r.At
+		case scheduler.RecordEvicted:
+			j.State, a.Evicted, a.Cause, a.For = api.JobStopping, r.At, r.Cause, r.To
+		default:
+			j.State, a.Ended, a.Outcome = api.JobWaiting, r.At, r.Outcome
+			if !r.Flag {
+				j.State, j.Ended = finalState(j, a), r.At
+			}
+		}
+	})
+}
+
+func finalState(j *Job, last *Attempt) api.JobState {
+	switch {
+	case last.Verdict == nil:
+		return api.JobSucceeded
+	case j.CancelledBy != "":
+		return api.JobCancelled
+	case last.Verdict.Kind == Stopped:
+		return api.JobEvicted
+	default:
+		return api.JobFailed
+	}
+}
+
+func recent(attempts []Attempt) []Attempt {
+	keep := max(1, min(keptAttempts, keptRanks/len(attempts[0].Ranks)))
+	return attempts[max(0, len(attempts)-keep):]
+}
+
+func (s *State) groupMoved(pool, from, to string) error {
+	for j := range s.Active.clone().All() {
+		if j.Pool == pool && Within(j.Group, from) {
+			if err := s.editJob(j.ID, func(j *Job) { j.Group = to + j.Group[len(from):] }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
