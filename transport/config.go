@@ -58,7 +58,7 @@ type Config struct {
 
 	// DSCP lists the code points (0 to 63) of the network's priorities, lowest
 	// first: one to eight of them. The default is 0, 8, 16 and so on to 56. Give
-	// a single one where switches are known to ignore them.
+	// fewer where the network reserves some. Switches that ignore them are noticed.
 	DSCP []uint8
 
 	// Logger receives handler panics and refused peers. If nil, nothing is logged.
@@ -117,7 +117,7 @@ func (c *Config) forCore(socket udp.Info) core.Config {
 		MaxMessage: c.MaxMessageSize, MaxMemory: c.MaxMemory, MaxPeerMemory: c.MaxPeerMemory,
 		MaxSessions: c.MaxPeers, Timeout: c.PeerTimeout,
 		SocketBuffer: socket.Buffer, PacketsPerKey: wire.PacketsPerKey,
-		Serving: c.Handler != nil, Flat: slices.Min(c.DSCP) == slices.Max(c.DSCP),
+		Serving:  c.Handler != nil,
 		LinkRate: float64(c.LinkRate) / 8, RTT: c.RTT, MTU: c.MTU,
 	}
 	if socket.Fragments {

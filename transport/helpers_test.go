@@ -1,8 +1,11 @@
 package transport
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"math/rand/v2"
+	"net"
 	"sync"
 	"testing"
 	"time"
@@ -69,4 +72,57 @@ func requireSettled(t testing.TB, endpoints ...*Endpoint) {
 			return s.OpenCalls == 0 && s.OpenRequests == 0 && s.Memory == 0
 		})
 	}
+}
+
+func skipWithout(t *testing.T, addr string) {
+	conn, err := net.ListenPacket("udp", addr)
+	if err != nil {
+		t.Skipf("this host has no such loopback address: %v", err)
+	}
+	require.NoError(t, conn.Close())
+}
+
+func requireEcho(t testing.TB, from *Endpoint, to Peer, size int) {
+	t.Helper()
+	request := noise(size)
+	reply, err := from.Call(t.Context(), to, request)
+	require.NoError(t, err, "size %d", size)
+	require.True(t, bytes.Equal(request, reply), "size %d", size)
+}
+
+// requireFailure checks that err has exactly the given outcome, and the causes.
+func requireFailure(t testing.TB, err, outcome error, causes ...error) {
+	t.Helper()
+	for _, want := range append(causes, outcome) {
+		require.ErrorIs(t, err, want)
+	}
+	require.NotEqual(t, errors.Is(err, ErrNotSent), errors.Is(err, ErrOutcomeUnknown))
+}
+
+func callAsync(ctx context.Context, from *Endpoint, to Peer) <-chan error {
+	result := make(chan error, 1)
+	go func() {
+		_, err := from.Call(ctx, to, nil)
+		result <- err
+	}()
+	return result
+}
+
+// gate is a handler that holds empty requests until it is opened, and echoes others.
+type gate struct {
+	entered chan context.Context
+	opened  chan struct{}
+}
+
+func newGate() *gate { return &gate{make(chan context.Context, 16), make(chan struct{})} }
+
+func (g *gate) handle(ctx context.Context, req *Request) ([]byte, error) {
+	if len(req.Body) == 0 {
+		g.entered <- ctx
+		select {
+		case <-g.opened:
+		case <-ctx.Done():
+		}
+	}
+	return req.Body, nil
 }

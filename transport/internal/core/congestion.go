@@ -24,6 +24,8 @@ type congestion struct {
 
 	missing int // Packets overtaken in their lanes, and not seen since.
 	lossDue time.Duration
+	// ordinary is set while the packet being read is in order within its lane, and is no resend.
+	ordinary bool
 }
 
 func newCongestion() congestion {
@@ -36,7 +38,7 @@ func (c *Core) noteArrival(now time.Duration, s *session, d *wire.Datagram, skip
 	if !s.local {
 		c.link.arrived(now, size+d.IPOverhead()+frameOverhead)
 	}
-	s.packet = max(s.packet, size)
+	s.packet, s.ordinary = max(s.packet, size), skipped == 0 && wire.LaneOf(d.Data) < wire.Top
 	if s.missing = max(0, s.missing+skipped); s.missing == 0 {
 		s.lossDue = Never
 	} else if s.lossDue == Never {

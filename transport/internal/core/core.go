@@ -64,7 +64,6 @@ type Config struct {
 	SocketBuffer  int
 	PacketsPerKey int
 	Serving       bool // Whether there is a handler.
-	Flat          bool // Whether the network is known to have one priority.
 
 	LinkRate float64 // Bytes per second.
 	RTT      time.Duration

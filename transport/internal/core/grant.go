@@ -19,6 +19,8 @@ const (
 	windowSlack    = 2 * time.Millisecond
 	maxWindowSlack = 1 << 20
 	minWindow      = 32 << 10
+
+	prioritiesTrusted = time.Minute
 )
 
 // granter decides which senders may send, shortest remaining message first.
@@ -27,6 +29,10 @@ type granter struct {
 	incoming int    // Bytes that they may send, and that have not come.
 	stale    bool   // Something changed since grant last ran.
 	round    uint64
+
+	// prioritiesUntil is how long the switch is trusted to honour priorities. Each
+	// time that one of a message's packets overtakes another by priority, it is renewed.
+	prioritiesUntil time.Duration
 
 	oldest   *RPC
 	fifoOwed int // Bytes that the oldest is owed, times fifoShare.
@@ -151,12 +157,15 @@ func (c *Core) grant(now time.Duration) {
 	for rank, r := range active {
 		level = max(level, 1) - 1
 		m, window, total := &r.in, c.window(r.session), c.capacity()
-		if c.cfg.Flat { // Every granted byte delays short messages.
-			window = max(window/2, wire.MinPacket)
+		switch flat := now >= g.prioritiesUntil && len(active) > 1 && !r.session.local; {
+		case flat && rank == 0: // Every granted byte delays short messages, so grant fewer.
+			window = window / 8 * 5
+		case flat:
+			window, total = window/4, min(total, window+window/8)
+		case rank > 0:
+			window, total = window/2, min(total, 3*window)
 		}
-		if rank > 0 {
-			window, total = max(window/2, wire.MinPacket), min(total, 3*window)
-		}
+		window = max(window, wire.MinPacket)
 		room := min(window-m.counted, total-g.incoming, r.session.cwnd-r.session.incoming)
 		if rank == 0 { // What worse messages were granted must not shut the best one out.
 			room = max(room, min(min(window, r.session.cwnd)/2-m.counted, total-g.incoming))
@@ -208,7 +217,7 @@ func (c *Core) raise(now time.Duration, r *RPC, bytes int, level uint8) {
 	}
 	c.granter.update(r)
 	c.sendGrant(r, 0)
-	if now-s.pinged >= rttInterval {
+	if now-s.pinged >= rttInterval || s.samples == 1 && now-s.pinged >= s.rtt {
 		c.ping(now, s)
 	}
 }

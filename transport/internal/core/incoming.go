@@ -102,9 +102,13 @@ func (c *Core) onData(now time.Duration, r *RPC, f *wire.Frame) {
 	if f.Length != m.length {
 		return
 	}
+	overtaken := f.Offset < m.have.end()
 	if fresh := m.store(f.Offset, f.Bytes); fresh > 0 || m.length == 0 {
 		c.stats.BytesReceived += uint64(fresh)
 		c.granter.credit(r, fresh)
+		if overtaken && r.session.ordinary {
+			c.granter.prioritiesUntil = now + prioritiesTrusted
+		}
 		if m.received == m.length {
 			c.deliver(now, r)
 			return

@@ -104,7 +104,9 @@ func (c *Core) sendProbes(now time.Duration, s *session) {
 		c.sendProbe(now, s, m.limit)
 	}
 	for _, mtu := range commonMTUs {
-		if size := mtu - s.path.IPOverhead(); size > m.size && size < m.limit {
+		// Most paths take the limit or Ethernet's, so the first round tries no more.
+		likely := mtu == 1500 || m.rounds < probeRounds-1
+		if size := mtu - s.path.IPOverhead(); likely && size > m.size && size < m.limit {
 			c.sendProbe(now, s, size)
 		}
 	}

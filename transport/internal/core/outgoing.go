@@ -66,7 +66,7 @@ func (c *Core) startSending(now time.Duration, r *RPC) {
 	t.blind += m.blind
 	m.granted, m.blindLevel = m.unscheduled, t.theirs.Level(length)
 	m.lowest = m.blindLevel
-	if length > packet {
+	if m.unscheduled > packet {
 		c.exploreMTU(now, s)
 	}
 	c.progress(now, r)
@@ -121,13 +121,11 @@ func (c *Core) requeue(r *RPC) {
 func (c *Core) fence(now time.Duration, r *RPC) {
 	m, s := &r.out, r.session
 	m.wide = false
-	if r.hasData() {
-		// It is waiting for the link, and the peer may think that we are gone.
-		if now-s.pinged >= c.retryAfter(s, 3) {
-			c.ping(now, s)
-		}
-	} else {
-		m.fence = true
+	m.fence = !r.hasData()
+	// If the message is waiting for the link, the peer may think that we are gone.
+	// If it is not, the round trip may be longer than we think.
+	if now-s.pinged >= rttInterval/2 && (!m.fence || !m.heard) {
+		c.ping(now, s)
 	}
 	c.requeue(r)
 }
@@ -138,6 +136,7 @@ func (c *Core) onGrant(now time.Duration, r *RPC, f *wire.Frame) {
 	if offset := min(f.Offset, len(m.data)); offset > m.granted {
 		m.granted, m.level = offset, f.Level
 		m.wide = offset-f.Length >= 4*r.session.mtu.size
+		c.exploreMTU(now, r.session)
 		c.progress(now, r)
 	}
 	if f.Flags&wire.Fence != 0 {

@@ -61,6 +61,9 @@ func (c *Core) receiveSealed(now time.Duration, d *wire.Datagram) {
 	}
 	if now >= s.tuning.due {
 		c.retune(now, s)
+		if s.samples == 0 {
+			c.ping(now, s)
+		}
 	}
 	if s.peer.waiting.head != nil {
 		c.launch(now, s.peer)
@@ -95,7 +98,7 @@ func (c *Core) onFrame(now time.Duration, s *session, f *wire.Frame) {
 		c.control(s, &wire.Frame{Kind: wire.Pong, ID: f.ID})
 	case wire.Pong:
 		if f.ID <= uint64(now/time.Microsecond) {
-			s.sampleRTT(min(now-time.Duration(f.ID)*time.Microsecond+time.Microsecond, maxRetry))
+			s.sampleRTT(min(now-time.Duration(f.ID)*time.Microsecond+time.Microsecond, maxRetry), len(c.granter.ranking) > 1)
 		}
 	case wire.Probe:
 		c.control(s, &wire.Frame{Kind: wire.ProbeAck, Length: f.Length})

@@ -34,7 +34,7 @@ type liveness struct {
 	doubtedAt time.Duration
 
 	rtt, minRTT time.Duration
-	measured    bool
+	samples     uint8 // Up to two.
 }
 
 func newLiveness(now, rtt time.Duration) liveness {
@@ -48,14 +48,23 @@ func (l *liveness) hear(now time.Duration) {
 	l.heard, l.pingDue, l.pings, l.doubted = now, Never, 0, false
 }
 
-func (l *liveness) sampleRTT(sample time.Duration) {
-	if !l.measured {
-		l.rtt, l.minRTT, l.measured = sample, sample, true
+func (l *liveness) sampleRTT(sample time.Duration, contended bool) {
+	// The first sample may have waited behind a crowd of handshakes, so it takes two to raise the minimum.
+	switch l.samples {
+	case 0:
+		l.rtt = sample
+	case 1:
+		l.minRTT = l.rtt
 	}
+	l.samples = min(l.samples+1, 2)
 	// One stall of either process must not slow recovery for long.
 	l.rtt += (min(sample, 4*l.rtt) - l.rtt) / 4
-	// The minimum creeps up, in case the route has changed.
-	l.minRTT = min(sample, l.minRTT+l.minRTT/64)
+	// The minimum creeps up in case the route has changed, but not behind a queue
+	// of our own granting, which a longer window would lengthen.
+	if !contended {
+		l.minRTT += l.minRTT / 64
+	}
+	l.minRTT = min(sample, l.minRTT)
 }
 
 // retryAfter returns how long to wait for an answer, after so many have not come.

@@ -40,6 +40,9 @@ func SessionOf(packet []byte) (session uint32, ok bool) {
 	return binary.BigEndian.Uint32(packet[1:]), true
 }
 
+// LaneOf returns the lane of a sealed packet.
+func LaneOf(packet []byte) uint8 { return packet[0] & laneMask }
+
 // Sealer protects one direction of a session. Switches reorder packets of
 // different priorities, so each priority is a lane with its own numbers.
 type Sealer struct {
@@ -87,7 +90,7 @@ func NewOpener(key *Key) Opener { return Opener{current: key} }
 // skipped is how many packets of its lane it overtook, or -1 if it is itself
 // one that was overtaken. A packet that fails changes nothing.
 func (o *Opener) Open(packet []byte) (frames []byte, skipped int, err error) {
-	lane := packet[0] & laneMask
+	lane := LaneOf(packet)
 	step := (packet[0]>>generationShift - o.generation) & generationMask
 	key := o.keyAt(step)
 	if lane >= lanes || key == nil {

@@ -1,0 +1,102 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"net"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestShutdownFinishesCallsInProgress(t *testing.T) {
+	g := newGate()
+	server, client := open(t, "server", Config{Handler: g.handle}), open(t, "client", Config{})
+	result := callAsync(t.Context(), client, peerOf(server))
+	<-g.entered
+	stopped := make(chan error)
+	go func() { stopped <- server.Shutdown(t.Context()) }()
+	eventually(t, "new requests are refused", func() bool {
+		_, err := client.Call(t.Context(), peerOf(server), []byte("x"))
+		return errors.Is(err, ErrNotSent)
+	})
+	close(g.opened)
+	require.NoError(t, <-result)
+	require.NoError(t, <-stopped)
+	_, err := server.Call(t.Context(), peerOf(client), nil)
+	requireFailure(t, err, ErrNotSent, ErrClosed)
+	require.NoError(t, server.Shutdown(t.Context()))
+}
+
+func TestShutdownGivesUpWithItsContext(t *testing.T) {
+	g := newGate()
+	server, client := open(t, "server", Config{Handler: g.handle}), open(t, "client", Config{})
+	result := callAsync(t.Context(), client, peerOf(server))
+	handlerCtx := <-g.entered
+	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, server.Shutdown(ctx), context.DeadlineExceeded)
+	requireFailure(t, <-result, ErrOutcomeUnknown)
+	<-handlerCtx.Done()
+}
+
+func TestCloseEndsCallsAndGoroutines(t *testing.T) {
+	before := runtime.NumGoroutine()
+	g := newGate()
+	server, client := open(t, "server", Config{Handler: g.handle}), open(t, "client", Config{})
+	requireEcho(t, client, peerOf(server), 10)
+	running := callAsync(t.Context(), client, peerOf(server))
+	handlerCtx := <-g.entered
+	dialing := callAsync(t.Context(), client, silentPeer(t))
+	eventually(t, "both calls have started", func() bool { return client.Stats().OpenCalls == 2 })
+
+	require.NoError(t, client.Close())
+	requireFailure(t, <-running, ErrOutcomeUnknown, ErrClosed)
+	requireFailure(t, <-dialing, ErrNotSent, ErrClosed)
+	<-handlerCtx.Done()
+	require.NoError(t, server.Close())
+	eventually(t, "every goroutine ends", func() bool { return runtime.NumGoroutine() <= before+2 }) // Two are the wait's own.
+}
+
+func silentPeer(t *testing.T) Peer {
+	conn, err := net.ListenPacket("udp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	return Peer{Addr: conn.LocalAddr().String()}
+}
+
+func TestSilentAddress(t *testing.T) {
+	client := open(t, "client", Config{PeerTimeout: 50 * time.Millisecond})
+	_, err := client.Call(t.Context(), silentPeer(t), nil)
+	requireFailure(t, err, ErrNotSent)
+	assert.ErrorContains(t, err, "no answer")
+}
+
+func TestBadConfigs(t *testing.T) {
+	id, err := testCA().NewIdentity("a")
+	require.NoError(t, err)
+	for field, cfg := range map[string]Config{
+		"Identity":       {Identity: &Identity{}},
+		"MaxMessageSize": {Identity: id, MaxMessageSize: -1},
+		"MaxMemory":      {Identity: id, MaxMemory: 100 << 20},
+		"MaxPeerMemory":  {Identity: id, MaxPeerMemory: 1},
+		"MaxPeers":       {Identity: id, MaxPeers: -1},
+		"PeerTimeout":    {Identity: id, PeerTimeout: 5},
+		"LinkRate":       {Identity: id, LinkRate: 200},
+		"RTT":            {Identity: id, RTT: -1},
+		"MTU":            {Identity: id, MTU: 576},
+		"DSCP":           {Identity: id, DSCP: []uint8{0, 64}},
+	} {
+		_, err := Listen("127.0.0.1:0", cfg)
+		assert.ErrorContains(t, err, "Config."+field+" ")
+	}
+	_, err = Listen(open(t, "first", Config{}).Addr().String(), Config{Identity: id})
+	assert.ErrorContains(t, err, "in use")
+}
+
+func TestCodePoints(t *testing.T) {
+	assert.Equal(t, [8]uint8{0, 0, 0, 10, 10, 10, 46, 46}, (&Config{DSCP: []uint8{0, 10, 46}}).codePoints())
+}
