@@ -1,0 +1,51 @@
+// Numbers and times as people read them.
+
+import { now } from "./api.js";
+
+const formats = [0, 1].map((digits) => new Intl.NumberFormat("en", { maximumFractionDigits: digits }));
+
+export const number = (n) => formats[Math.abs(n) < 100 ? 1 : 0].format(Math.abs(n) < 0.05 ? 0 : n).replace("-", "−");
+export const percent = (fraction) => formats[fraction < 0.1 ? 1 : 0].format(100 * fraction) + "%";
+export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
+export const sentence = (text = "") => text.charAt(0).toUpperCase() + text.slice(1);
+
+// unit names what a pool counts.
+export const unit = (pool) => ({ gpu: "GPU", cpu: "core" })[pool.resource] ?? pool.resource;
+
+// span writes milliseconds in their two largest units.
+export function span(ms) {
+  const s = Math.max(0, Math.round(ms / 1000));
+  const two = (big, bigUnit, small, smallUnit) => big + bigUnit + (small ? ` ${small}${smallUnit}` : "");
+  if (s < 60) return s + "s";
+  if (s < 3600) return two(Math.floor(s / 60), "m", s < 600 && s % 60, "s");
+  if (s < 86400) return two(Math.floor(s / 3600), "h", Math.floor(s / 60) % 60, "m");
+  return two(Math.floor(s / 86400), "d", Math.floor(s / 3600) % 24, "h");
+}
+
+// duration reads the API's "1h30m0s" as milliseconds.
+export function duration(text = "") {
+  const units = { h: 3600e3, m: 60e3, s: 1e3, ms: 1 };
+  return sum([...text.matchAll(/([\d.]+)(ms|h|m|s)/g)], ([, n, u]) => n * units[u]);
+}
+
+export const since = (time, end) => span((end ? Date.parse(end) : now()) - Date.parse(time));
+export const until = (time) => (time ? Date.parse(time) - now() : 0);
+
+const day = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+const minute = new Intl.DateTimeFormat(undefined, { timeStyle: "short", hourCycle: "h23" });
+const second = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+
+export const clock = { day: day.format, minute: minute.format, second: second.format };
+export const moment = (time) => (time ? `${day.format(new Date(time))}, ${second.format(new Date(time))}` : "");
+
+export function bytes(n) {
+  const power = Math.min(4, Math.floor(Math.log2(n || 1) / 10));
+  return `${number(n / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+// command writes words as one would type them in a shell.
+export const command = (words = []) =>
+  words.map((w) => (/^[\w./:=,+@%-]+$/.test(w) ? w : `'${w.replaceAll("'", "'\\''")}'`)).join(" ");
+
+export const naturally = new Intl.Collator("en", { numeric: true }).compare;

@@ -1,0 +1,74 @@
+import { get, list, path } from "../api.js";
+import { inUseChart } from "../chart.js";
+import { h } from "../dom.js";
+import { count, number, percent, sum, unit } from "../format.js";
+import { colouring, pale } from "../groups.js";
+import { clusterMap } from "../map.js";
+import { amend, link } from "../route.js";
+import { card, empty, groupName, jobLink, meter, muted, reason, start, swatch, table, tile } from "../widgets.js";
+
+export const clusterPage = ({ params }) => ({
+  title: "Cluster",
+
+  async load({ pool }) {
+    const [nodes, waiting, history] = await Promise.all([
+      list("/nodes", { pool: pool.name }),
+      list("/jobs", { pool: pool.name, state: "waiting", group: params.group, explain: true }, 6),
+      get(path`/pools/${pool.name}/chart`, { span: "24h" }),
+    ]);
+    return { nodes: nodes.items, waiting: waiting.items, history };
+  },
+
+  view({ pool, groups, colours: all, nodes, waiting, history }) {
+    const colours = focus(groups, all, params.group);
+    const pretend = nodes.some((node) => node.pretend);
+    return [
+      tiles(pool, groups, nodes),
+      card(["Pool ", pool.name, pretend && h("span.badge", "pretend GPUs")], key(),
+        nodes.length ? clusterMap(nodes, colours) : empty("No node has joined this pool yet."),
+        legend(colours, params.group)),
+      h("div.pair",
+        card(`${unit(pool)}s in use`, h("a", { href: link("budgets") }, "Budgets"), inUseChart(history, colours, !params.group)),
+        card("Waiting longest", h("a", { href: link("queue") }, "Queue"), waiting.length ? table([
+          ["Job", (job) => jobLink(job.id)],
+          ["Group", (job) => groupName(job.group, colours)],
+          ["GPUs", (job) => job.gpus, "number"],
+          ["Why", (job) => h("span", { title: job.why?.text }, reason(job)), "fill clip"],
+          ["Starts", (job) => start(job.why)],
+        ], waiting) : empty("Nothing is waiting."))),
+    ];
+  },
+});
+
+// focus greys all but one subtree. A lone group keeps the colour that it had.
+function focus(groups, all, root) {
+  const colours = colouring(groups, root);
+  if (colours.shown.length !== 1) return colours;
+  return { ...colours, of: (group) => (colours.owner(group) ? all.of(group) : "var(--other)") };
+}
+
+function tiles(pool, groups, nodes) {
+  const leaves = groups.filter((g) => g.leaf);
+  const sick = nodes.filter((node) => node.state !== "healthy").length;
+  const full = pool.capacity ? pool.used / pool.capacity : 0;
+  return h("div.tiles",
+    tile(`${unit(pool)}s in use`, [number(pool.used), h("small", ` of ${number(pool.capacity)} healthy`)], [meter(full), percent(full)]),
+    tile("Running jobs", number(pool.running_jobs), `${count(sum(leaves, (g) => g.unbudgeted), unit(pool))} run unbudgeted`,
+      link("jobs", "", { show: "running" })),
+    tile("Waiting jobs", number(pool.waiting_jobs), `${count(sum(leaves, (g) => g.waiting), unit(pool))} wanted on budget`, link("queue")),
+    tile("Healthy nodes", [number(nodes.length - sick), h("small", ` of ${number(nodes.length)}`)],
+      sick ? h("span.bad", `${number(sick)} out of service`) : "All in service", link("nodes")));
+}
+
+const key = () =>
+  h("div.key",
+    h("span", swatch("var(--other)"), "budgeted"), h("span", swatch(pale("var(--other)")), "unbudgeted"),
+    h("span", swatch("var(--idle)"), "idle"), h("span", h("span.swatch.reserved"), "reserved"),
+    h("span", h("span.swatch.sick"), "out of service"));
+
+const legend = (colours, root) =>
+  h("footer.legend",
+    root && h("a.chip", { href: amend({ group: null }) }, "← All groups"),
+    colours.shown.map((g) =>
+      h("a.chip", { href: amend({ group: g.group === root ? null : g.group }) },
+        groupName(g.group, colours), muted(number(g.running + g.unbudgeted)))));

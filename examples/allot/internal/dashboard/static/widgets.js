@@ -1,0 +1,83 @@
+// The small parts that pages share.
+
+import { h, render } from "./dom.js";
+import { moment, sentence, span, until } from "./format.js";
+import { amend, go, link } from "./route.js";
+
+export const card = (title, aside, ...body) =>
+  h("section.card", title && h("header", h("h2", title), h("div.aside", aside)), body);
+
+export const empty = (...text) => h("p.empty", text);
+
+export const tile = (label, value, detail, href) =>
+  h(href ? "a.tile" : "div.tile", { href }, h("span.label", label), h("strong", value), h("span.detail", detail));
+
+export const meter = (fraction, colour) =>
+  h("span.meter", h("span", { style: { width: Math.min(100, 100 * fraction || 0) + "%", background: colour } }));
+
+const TONES = {
+  running: "active", succeeded: "good", healthy: "good", failed: "bad", down: "bad", drained: "bad",
+  stopping: "warn", evicted: "warn", draining: "warn", repairing: "warn", silent: "warn", cordoned: "warn",
+};
+
+export const badge = (text, tone = TONES[text]) => h("span.badge", { class: tone }, text);
+export const swatch = (colour) => h("span.swatch", { style: { background: colour } });
+export const jobLink = (id) => h("a.mono", { href: link("jobs", id) }, id);
+export const nodeLink = (name) => h("a.mono", { href: link("nodes", name) }, name);
+export const groupName = (group, colours) => h("span.group", swatch(colours.of(group)), group);
+export const muted = (...text) => h("span.muted", text);
+
+// some shows the first few of many things.
+export const some = (items, most, show) => [
+  items.slice(0, most).map((item, i) => [i > 0 && ", ", show(item)]),
+  items.length > most && muted(` +${items.length - most}`),
+];
+
+// table takes columns of [heading, cell of an item, class].
+export const table = (columns, items) =>
+  h("div.scroll", h("table",
+    h("thead", h("tr", columns.map(([heading, , kind]) => h("th", { class: kind, scope: "col" }, heading)))),
+    h("tbody", items.map((item) => h("tr", columns.map(([, cell, kind]) => h("td", { class: kind }, [cell(item)])))))));
+
+// facts takes pairs of a name and a value, and leaves out the empty ones.
+export const facts = (...pairs) =>
+  h("dl", pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", name), h("dd", [value])]));
+
+// tabs sets a parameter of the address to one of [value, label].
+export const tabs = (param, options, chosen) =>
+  h("nav.tabs", options.map(([value, label]) =>
+    h("a", { href: amend({ [param]: value }), "aria-current": value === chosen && "true" }, label)));
+
+export const choose = (label, options, chosen, href) =>
+  h("select", { "aria-label": label, value: chosen, onchange: (e) => go(href(e.target.value)) },
+    options.map(([value, text]) => h("option", { value }, text)));
+
+export const search = (label, text, href) =>
+  h("input", { type: "search", placeholder: label, "aria-label": label, value: text, onchange: (e) => go(href(e.target.value.trim())) });
+
+export const pager = (after, next) =>
+  (after || next) && h("footer.pager",
+    after && h("a.button", { href: amend({}) }, "First page"),
+    next && h("a.button", { href: amend({ after: next }) }, "Next page"));
+
+export const reason = (job) => (job.why ? sentence(job.why.text) : muted("Not worked out yet"));
+
+export function start(why) {
+  if (!why?.start) return muted("–");
+  const left = until(why.start);
+  const title = `${why.promise ? "Promised by" : "Estimated at"} ${moment(why.start)}`;
+  if (left < 1000) return h("span", { title }, "soon");
+  return h(why.promise ? "strong" : "span", { title }, (why.promise ? "within " : "about ") + span(left));
+}
+
+const tooltip = document.getElementById("tooltip");
+
+export function showTooltip(x, y, ...content) {
+  render(tooltip, content);
+  tooltip.hidden = false;
+  const { offsetWidth: width, offsetHeight: height } = tooltip;
+  tooltip.style.left = Math.max(4, x + width + 24 > innerWidth ? x - width - 14 : x + 14) + "px";
+  tooltip.style.top = Math.max(4, Math.min(y + 14, innerHeight - height - 8)) + "px";
+}
+
+export const hideTooltip = () => void (tooltip.hidden = true);
