@@ -16,6 +16,7 @@ import (
 	"github.com/allot-sched/allot/examples/allot/internal/agent/supervisor"
 	"github.com/allot-sched/allot/examples/allot/internal/agentcmd"
 	"github.com/allot-sched/allot/examples/allot/internal/clientcmd"
+	"github.com/allot-sched/allot/examples/allot/internal/dashboard"
 	"github.com/allot-sched/allot/examples/allot/internal/servercmd"
 	"github.com/allot-sched/allot/examples/allot/internal/simcmd"
 	"github.com/allot-sched/allot/internal/topocmd"
@@ -63,6 +64,6 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(simcmd.New())
 	root.AddCommand(agentcmd.Agent(), agentcmd.Self())
 	root.AddCommand(topocmd.Command())
-	root.AddCommand(servercmd.Commands(nil)...)
+	root.AddCommand(servercmd.Commands(dashboard.Handler())...)
 	return root
 }
