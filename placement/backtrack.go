@@ -8,7 +8,7 @@ import (
 
 // searchBudget is the number of looks at a node after which backtracking gives
 // up: some milliseconds.
-const searchBudget = 1 << 20
+const searchBudget = 1 << 18
 
 // backtracker tries every way to put groups of workers on a list of nodes.
 type backtracker struct {
@@ -51,7 +51,7 @@ func (s *search) backtrack(region bitset, hull span, budget *int) bool {
 		}
 	}
 	if *budget > 0 {
-		if gpus := b.survey(region, hull); gpus < s.shape.total.GPUs || s.shape.distinct && len(b.spots) < s.shape.workers {
+		if b.survey(region, hull); !b.roomy() {
 			return false
 		}
 		if b.run() {
@@ -70,8 +70,8 @@ func (s *search) newBacktracker(budget *int) *backtracker {
 	return b
 }
 
-// survey lists the spots of a region, and returns their free GPUs.
-func (b *backtracker) survey(region bitset, hull span) (gpus int) {
+// survey lists the spots of a region, in tree order.
+func (b *backtracker) survey(region bitset, hull span) {
 	s := b.s
 	var fits [MaxRoles]bitset
 	for r := range s.shape.roles {
@@ -91,10 +91,35 @@ func (b *backtracker) survey(region bitset, hull span) (gpus int) {
 				}
 			}
 			b.spots = append(b.spots, sp)
-			gpus += int(sp.n.free)
 		}
 	}
-	return gpus
+}
+
+// roomy reports whether the spots, on as many leaves as are allowed, have the
+// GPUs, the nodes and each role's room. Most hopeless searches end here.
+func (b *backtracker) roomy() bool {
+	shape := b.s.shape
+	if !b.covers(int32(shape.total.GPUs), func(sp *spot) int32 { return sp.n.free }) ||
+		shape.distinct && !b.covers(int32(shape.workers), func(*spot) int32 { return 1 }) {
+		return false
+	}
+	for r := range shape.roles {
+		if !b.covers(int32(shape.roles[r].count), func(sp *spot) int32 { return b.room(r, sp) * int32(sp.roles>>r&1) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// covers reports whether the best leaves that are allowed have enough of something.
+func (b *backtracker) covers(need int32, has func(*spot) int32) bool {
+	s := b.s
+	s.pieces = s.pieces[:0]
+	for i := range b.spots {
+		s.pieces = addRoom(s.pieces, s.l.domainOf(b.spots[i].pos, 0), has(&b.spots[i]))
+	}
+	leaves := len(largest(s.pieces, need))
+	return leaves > 0 && leaves <= s.maxLeaves
 }
 
 // run appends picks for all groups, in their order, or for none.
@@ -182,10 +207,14 @@ func (b *backtracker) hopeful(g int) bool {
 		for ; g < len(b.groups) && b.groups[g].role == r; g++ {
 			need, smallest = need+b.groups[g].count, min(smallest, b.groups[g].count)
 		}
+		unit := int32(1)
+		if smallest == int32(b.s.shape.roles[r].segment) {
+			unit = smallest // all are whole segments
+		}
 		for list := b.byRole[r]; len(list) > 0 && need > 0; {
 			var room int32
 			if _, list, room = b.nextDomain(r, list); room >= smallest {
-				need -= room
+				need -= room / unit * unit
 			}
 		}
 		if need > 0 {

@@ -60,7 +60,7 @@ func (c *Cluster) Fits(shape *Shape, scope Scope) bool {
 	swap := func(lend bool) {
 		for i := range c.slots {
 			s := &c.slots[i]
-			if !c.live.nodes[i].present || s.open && s.bad|s.heldGPUs == 0 && s.held.isZero() {
+			if !c.live.nodes[i].present || s.open && s.bad|s.heldGPUs == 0 && s.held.equal(Resources{}) {
 				continue
 			}
 			if ideal := (slot{s.spec, condition{open: true}}); lend {

@@ -33,9 +33,10 @@ type Cluster struct {
 	live, empty         state
 	totalGPUs, openGPUs int
 
-	shapes registry[shapeEntry]
-	kinds  registry[kind]
-	keyBuf key
+	shapes  registry[shapeEntry]
+	kinds   registry[kind]
+	filters registry[filter]
+	keyBuf  key
 
 	allocations allocations
 	whatIf      whatIf

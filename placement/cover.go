@@ -10,6 +10,15 @@ func newPiece(domain, room int32) piece { return piece(room)<<32 | piece(domain)
 func (p piece) domain() int32           { return int32(uint32(p)) }
 func (p piece) room() int32             { return int32(p >> 32) }
 
+// addRoom adds room in a domain to pieces that are being listed in tree order.
+func addRoom(pieces []piece, domain, room int32) []piece {
+	if last := len(pieces) - 1; last >= 0 && pieces[last].domain() == domain {
+		pieces[last] = newPiece(domain, pieces[last].room()+room)
+		return pieces
+	}
+	return append(pieces, newPiece(domain, room))
+}
+
 // tightestFirst moves the smallest piece to the front and returns it.
 func tightestFirst(pieces []piece) piece {
 	best := 0

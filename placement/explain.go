@@ -1,121 +1,5 @@
 package placement
 
-import (
-	"cmp"
-	"fmt"
-	"strings"
-)
-
-// Reason is a stable code for why a gang does not fit.
-type Reason string
-
-// The reasons. Need and Have count workers unless another unit is named.
-const (
-	// Fits means that the gang does fit.
-	Fits Reason = ""
-	// UnknownShape: the shape is of another cluster, or has been forgotten.
-	UnknownShape Reason = "unknown-shape"
-	// NoSuchTier: the topology lacks the Tier that the request names.
-	NoSuchTier Reason = "no-such-tier"
-	// Unmatched: there is room, but the role's selector, tolerations or list of
-	// nodes to avoid rule it out.
-	Unmatched Reason = "unmatched"
-	// TooFewGPUs: too few GPUs are free. Need and Have count GPUs.
-	TooFewGPUs Reason = "too-few-gpus"
-	// Fragmented: enough GPUs are free, but too few nodes have all that one
-	// worker needs. Resource names what they lack most.
-	Fragmented Reason = "fragmented"
-	// OutOfScope: it would fit but for the scope's Avoid or Only.
-	OutOfScope Reason = "out-of-scope"
-	// TooSpread: it would fit but for the scope's MaxLeaves. Need and Have count
-	// leaves.
-	TooSpread Reason = "too-spread"
-	// NotExclusive: idle domains of the Tier have too little room.
-	NotExclusive Reason = "not-exclusive"
-	// MixedLabel: no one value of the Label has enough room.
-	MixedLabel Reason = "mixed-label"
-	// NoDomain: no one domain of the Tier, or without a Tier no one fabric, has
-	// enough room. Domain has the most.
-	NoDomain Reason = "no-domain"
-	// NoSegments: domains of the Tier hold too few whole segments. Need and Have
-	// count segments.
-	NoSegments Reason = "no-segments"
-	// NoCombination: each need can be met alone, and not all together.
-	NoCombination Reason = "no-combination"
-	// SearchLimit: the search for several roles ran out of budget, so the gang
-	// may fit after all.
-	SearchLimit Reason = "search-limit"
-)
-
-// Blocked explains why a gang does not fit. Reason says which fields are set.
-type Blocked struct {
-	Reason   Reason `json:"reason"`
-	Role     string `json:"role,omitzero"` // its name or else its index; empty for an only role without a name
-	Selector string `json:"selector,omitzero"`
-	Resource string `json:"resource,omitzero"` // "GPUs", "CPU", "memory", "whole nodes" or a named one
-	Label    string `json:"label,omitzero"`
-	Tier     string `json:"tier,omitzero"`
-	Domain   string `json:"domain,omitzero"`
-	Need     int    `json:"need,omitzero"`
-	Have     int    `json:"have,omitzero"`
-}
-
-// Error is String.
-func (b *Blocked) Error() string { return b.String() }
-
-// String gives the explanation as a phrase.
-func (b Blocked) String() string {
-	if b.Role != "" {
-		return fmt.Sprintf("role %q: %s", b.Role, b.cause())
-	}
-	return b.cause()
-}
-
-func (b Blocked) cause() string {
-	room := fmt.Sprintf("room for %d of %s", b.Have, plural(b.Need, "worker"))
-	switch b.Reason {
-	case Fits:
-		return "it fits"
-	case UnknownShape:
-		return errUnknownShape.Error()
-	case NoSuchTier:
-		return fmt.Sprintf("the topology has no %s domains", b.Tier)
-	case Unmatched:
-		if b.Selector == "" {
-			return "nodes that it tolerates and does not avoid have " + room
-		}
-		return fmt.Sprintf("nodes that match %q and admit it have %s", b.Selector, room)
-	case TooFewGPUs:
-		return fmt.Sprintf("it needs %s, and there is room for %d", plural(b.Need, "GPU"), b.Have)
-	case Fragmented:
-		return fmt.Sprintf("the nodes have %s, for lack of %s", room, b.Resource)
-	case OutOfScope:
-		return "the room that it needs is on nodes that it may not use now"
-	case TooSpread:
-		return fmt.Sprintf("it would span %d leaves, and may span %d", b.Need, b.Have)
-	case NotExclusive:
-		return fmt.Sprintf("idle %s domains have %s", b.Tier, room)
-	case MixedLabel:
-		return fmt.Sprintf("nodes with one value of label %q have at most %s", b.Label, room)
-	case NoDomain:
-		return fmt.Sprintf("the best %s has %s", strings.TrimSpace(cmp.Or(b.Tier, "network")+" domain "+b.Domain), room)
-	case NoSegments:
-		return fmt.Sprintf("%s domains have room for %d of %s", b.Tier, b.Have, plural(b.Need, "segment"))
-	case SearchLimit:
-		return "the search for a place for all its roles ran out of budget"
-	case NoCombination:
-		return "its roles and constraints can each be met, but not together"
-	}
-	return string(b.Reason)
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // Explain says why Find fails, or returns the Reason Fits. It may read every
 // node, so call it when somebody asks.
 func (c *Cluster) Explain(shape *Shape, scope Scope) Blocked {
@@ -190,57 +74,65 @@ func (s *search) diagnoseNodes(r int) Blocked {
 		return Blocked{}
 	}
 	k := &s.c.kinds.items[s.shape.roles[r].kind]
-	k.prepare(s.c)
+	f := s.c.filterOf(k)
 	anywhere, matched := 0, false
-	lacking := map[string]int{}
+	lacks := map[string]lack{}
 	for _, i := range s.c.order {
 		n := &s.st.nodes[i]
 		anywhere += int(k.fit(n))
-		if n.free >= 0 && k.admits(s.c, i) {
+		if n.free >= 0 && f.admits(s.c, i) {
 			matched = true
-			lacking[k.scarcest(n)]++
+			name, each, left := k.scarcest(n)
+			lacks[name] = lack{lacks[name].nodes + 1, each, max(lacks[name].most, left)}
 		}
 	}
 	if anywhere >= b.Need || !matched && anywhere > 0 {
-		b.Reason, b.Selector = Unmatched, k.spec.Selector.String()
+		b.Reason, b.Selector = Unmatched, f.spec.Selector.String()
 		return b
 	}
 	// Nodes that lack GPUs are mostly just busy; any other lack is the news.
 	b.Reason, b.Resource = Fragmented, "nodes"
-	if lacking["GPUs"] > 0 {
-		b.Resource = "GPUs"
+	worst := lacks["GPUs"]
+	if worst.nodes > 0 {
+		b.Resource, worst.nodes = "GPUs", 0
 	}
-	most := 0
-	for _, name := range sortedKeys(lacking) {
-		if name != "GPUs" && name != "" && lacking[name] > most {
-			b.Resource, most = name, lacking[name]
+	for _, name := range sortedKeys(lacks) {
+		if name != "GPUs" && name != "" && lacks[name].nodes > worst.nodes {
+			b.Resource, worst = name, lacks[name]
 		}
 	}
+	b.Each, b.Most = worst.each, worst.most
 	return b
 }
 
-// scarcest names what keeps one more worker off a node, or returns "" if it is
+// lack sums up the nodes that are short of one resource.
+type lack struct {
+	nodes      int
+	each, most int64
+}
+
+// scarcest names what keeps one more worker off a node, how much of it a worker
+// needs, and how much would be left for that one. The name is empty if it is
 // the limit on workers to a node.
-func (k *kind) scarcest(n *node) string {
-	more := int64(k.fit(n)) + 1
-	switch {
-	case k.single && more > 1:
-		return ""
-	case int64(n.free) < more*int64(k.gpus):
-		return "GPUs"
-	case max(n.cpu, 0) < more*k.cpu:
-		return "CPU"
-	case max(n.memory, 0) < more*k.memory:
-		return "memory"
-	case k.whole && (n.workers > 0 || n.lent):
-		return "whole nodes"
+func (k *kind) scarcest(n *node) (name string, each, left int64) {
+	fit := int64(k.fit(n))
+	if k.single && fit > 0 {
+		return "", 0, 0
 	}
+	if k.whole && (n.workers > 0 || n.lent) {
+		return "whole nodes", 0, 0
+	}
+	needs := append([]namedAmount{{"GPUs", int64(k.gpus)}, {"milli-CPU", k.cpu}, {"bytes of memory", k.memory}}, k.named...)
+	has := []int64{int64(n.free), n.cpu, n.memory}
 	for _, r := range k.named {
-		if n.named[r.name] < more*r.amount {
-			return r.name
+		has = append(has, n.named[r.name])
+	}
+	for i, r := range needs {
+		if left := max(has[i], 0) - fit*r.amount; left < r.amount {
+			return r.name, r.amount, left
 		}
 	}
-	return ""
+	return "", 0, 0
 }
 
 // diagnoseDomains asks whether a role's room lies together as it must.

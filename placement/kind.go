@@ -15,31 +15,17 @@ type kind struct {
 	// an overcommitted node.
 	minCPU, minMemory int64
 
-	id   int
-	key  string
-	refs int
-	spec *Role
-
-	// The selector's verdict on each node index, remembered until a node's
-	// labels or taints change.
-	verdicts []verdict
-	edition  uint64
+	filter int
+	key    string
+	refs   int
 }
-
-type verdict uint8
-
-const (
-	unjudged verdict = iota
-	admitted
-	refused
-)
 
 func (c *Cluster) retainKind(r *Role) int {
 	single := r.Count == 1 || r.OnePerNode || r.WholeNode
 	c.keyBuf = c.keyBuf[:0].flag(single).demand(r).filter(r)
-	if k := c.kinds.lookup(c.keyBuf); k != nil {
-		k.refs++
-		return k.id
+	if id, ok := c.kinds.find(c.keyBuf); ok {
+		c.kinds.items[id].refs++
+		return id
 	}
 	floor := func(amount int64) int64 {
 		if amount == 0 {
@@ -47,11 +33,9 @@ func (c *Cluster) retainKind(r *Role) int {
 		}
 		return amount
 	}
-	k := kind{demand: newDemand(r), single: single, key: string(c.keyBuf), refs: 1, spec: r}
+	k := kind{demand: newDemand(r), single: single, key: string(c.keyBuf), refs: 1, filter: c.retainFilter(r)}
 	k.minCPU, k.minMemory = floor(k.cpu), floor(k.memory)
-	id := c.kinds.add(k.key, k)
-	c.kinds.items[id].id = id
-	return id
+	return c.kinds.add(k.key, k)
 }
 
 func (c *Cluster) releaseKind(id int) {
@@ -59,37 +43,9 @@ func (c *Cluster) releaseKind(id int) {
 	if k.refs--; k.refs == 0 {
 		c.live.dropTally(id)
 		c.empty.dropTally(id)
+		c.releaseFilter(k.filter)
 		c.kinds.remove(k.key)
 	}
-}
-
-// prepare must come before admits, after any change to the nodes.
-func (k *kind) prepare(c *Cluster) {
-	if k.edition != c.labelEdition || len(k.verdicts) != len(c.slots) {
-		k.forgetVerdicts(c)
-	}
-}
-
-func (k *kind) forgetVerdicts(c *Cluster) {
-	if k.edition != c.labelEdition {
-		k.verdicts, k.edition = k.verdicts[:0], c.labelEdition
-	}
-	k.verdicts = extend(k.verdicts, len(c.slots))
-}
-
-// admits reports whether the kind may go on the node with an index.
-func (k *kind) admits(c *Cluster, i int32) bool {
-	return k.verdicts[i] == admitted || k.judge(c, i)
-}
-
-func (k *kind) judge(c *Cluster, i int32) bool {
-	if k.verdicts[i] == unjudged {
-		k.verdicts[i] = refused
-		if k.spec.admits(&c.slots[i].spec) {
-			k.verdicts[i] = admitted
-		}
-	}
-	return k.verdicts[i] == admitted
 }
 
 // mayFit is the quick part of fit. Most nodes of a busy cluster fail it.

@@ -1,5 +1,7 @@
 package placement
 
+import "slices"
+
 // findMixed places a gang of several roles, or of segments. It tries domains
 // from the leaves outward and the tightest first: role by role, and if that
 // fails by backtracking.
@@ -104,7 +106,7 @@ func (s *search) placeRole(r int, mask bitset, hull span) bool {
 		}
 	}
 	start, left := len(s.picks), job.need
-	for _, p := range wholeSegments(s.pieces, size, left) {
+	for _, p := range s.wholeSegments(s.pieces, size, left) {
 		dom := &l.domains[p.domain()]
 		job.mask, job.within, job.need = s.masks.none(), dom.span, min(left, p.room())
 		job.mask.allow(mask, dom.parts...)
@@ -119,14 +121,26 @@ func (s *search) placeRole(r int, mask bitset, hull span) bool {
 	return left == 0
 }
 
-// wholeSegments is tightest for workers that come in segments of a size.
-func wholeSegments(pieces []piece, size, need int32) []piece {
+// wholeSegments is tightest for workers that come in segments of a size. Where
+// leaves hold several of the domains, the fewest leaves come first.
+func (s *search) wholeSegments(pieces []piece, size, need int32) []piece {
 	if size == need && len(pieces) > 0 {
 		tightestFirst(pieces)
 		return pieces[:1]
 	}
+	leafOf := func(p piece) int32 { return s.l.domainOf(s.l.domains[p.domain()].lo, 0) }
+	leaves := s.packer.parents[:0]
 	for i, p := range pieces {
 		pieces[i] = newPiece(p.domain(), p.room()/size*size)
+		leaves = addRoom(leaves, leafOf(p), pieces[i].room())
+	}
+	s.packer.parents = leaves
+	if len(leaves) < len(pieces) {
+		leaves = tightest(leaves, need)
+		pieces = slices.DeleteFunc(pieces, func(p piece) bool {
+			_, chosen := slices.BinarySearchFunc(leaves, leafOf(p), func(l piece, leaf int32) int { return int(l.domain() - leaf) })
+			return !chosen
+		})
 	}
 	return tightest(pieces, need)
 }

@@ -60,6 +60,8 @@ func (c *Cluster) SetNode(spec Node) error {
 	}
 	if old := c.slots[i].spec; !maps.Equal(old.Labels, spec.Labels) || !slices.Equal(old.Taints, spec.Taints) {
 		c.labelEdition++
+	} else if old.Capacity.equal(spec.Capacity) {
+		return nil // and cached answers stay good
 	}
 	c.revise(i, slot{spec, c.slots[i].condition})
 	return nil

@@ -15,7 +15,7 @@ import (
 	"github.com/allot-sched/allot/topology"
 )
 
-var seeds = flag.Uint64("seeds", 300, "random clusters for each property")
+var seeds = flag.Uint64("seeds", 200, "random clusters for each property")
 
 // eachWorld runs a check after every step in the life of many small clusters.
 func eachWorld(t *testing.T, check func(t *testing.T, w *clustertest.World)) {

@@ -13,11 +13,9 @@ type registry[T any] struct {
 	vacant  []int
 }
 
-func (r *registry[T]) lookup(k key) *T {
-	if i, ok := r.numbers[string(k)]; ok {
-		return &r.items[i]
-	}
-	return nil
+func (r *registry[T]) find(k key) (int, bool) {
+	i, ok := r.numbers[string(k)]
+	return i, ok
 }
 
 func (r *registry[T]) add(k string, item T) int {

@@ -37,12 +37,10 @@ func (c *Cluster) Replace(a Allocation, failed NodeID, scope Scope, p *Placement
 // do not apply to them. If the request's constraints cannot all hold, it empties
 // p and returns false. It reads every node that has room.
 func (c *Cluster) Complete(shape *Shape, scope Scope, p *Placement) bool {
-	if c.entry(shape) == nil {
-		// Place forgets its shape at once, and Replace must work all the same.
-		if shape != nil {
-			shape, _ = c.Compile(shape.request)
-			defer c.Forget(shape)
-		}
+	if shape != nil && c.entry(shape) == nil {
+		// An allocation outlives its shape's references, as those of Place do.
+		shape, _ = c.Compile(shape.request) // it was valid before
+		defer c.Forget(shape)
 	}
 	ok := checkRoles(shape, p.Workers) == nil
 	if ok && !slices.ContainsFunc(p.Workers, Worker.pinned) {

@@ -32,8 +32,8 @@ type Resources struct {
 	Named    map[string]int64 `json:"named,omitempty"` // further resources, such as "rdma"
 }
 
-func (r Resources) isZero() bool {
-	return r.GPUs == 0 && r.MilliCPU == 0 && r.Memory == 0 && len(r.Named) == 0
+func (r Resources) equal(o Resources) bool {
+	return r.GPUs == o.GPUs && r.MilliCPU == o.MilliCPU && r.Memory == o.Memory && maps.Equal(r.Named, o.Named)
 }
 
 func (r Resources) clone() Resources {

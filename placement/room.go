@@ -17,10 +17,8 @@ func (c *Cluster) Room(shape *Shape, id NodeID, without []Allocation) int {
 	var room int32
 	for r := range shape.roles {
 		k := &c.kinds.items[shape.roles[r].kind]
-		if fit := k.fit(n); fit > room {
-			if k.prepare(c); k.admits(c, int32(id.Index())) {
-				room = fit
-			}
+		if fit := k.fit(n); fit > room && c.filterOf(k).admits(c, int32(id.Index())) {
+			room = fit
 		}
 	}
 	return int(room)
@@ -96,12 +94,12 @@ func (c *Cluster) Domains(buf []Domain, tierName string, shape *Shape, scope Sco
 		}
 	}
 	if c.entry(shape) != nil {
-		s.addRoom(out, level, s.placed(s.scoped(scope), shape.within))
+		s.countRoom(out, level, s.placed(s.scoped(scope), shape.within))
 	}
 	return buf
 }
 
-func (s *search) addRoom(out []Domain, level int, mask bitset) {
+func (s *search) countRoom(out []Domain, level int, mask bitset) {
 	l, first := s.l, s.l.levels[level].first
 	if s.shape.form != mixed && level < l.tiers {
 		t := s.tally(s.shape.hardFirst[len(s.shape.roles)-1])

@@ -179,11 +179,11 @@ func TestF17CheckNamesTheLimit(t *testing.T) {
 	require.NoError(t, c.SetOpen(id(t, c, "b1"), false))
 	assert.NoError(t, c.Check(compile(t, c, placement.Gang(40, 8))))
 	for want, r := range map[string]placement.Request{
-		"it needs 48 GPUs, and there is room for 40":              placement.Gang(48, 8),
-		"the best tier-0 domain r2 has room for 3 of 4 workers":   within("tier-0", placement.Gang(32, 8)),
-		"the topology has no accelerator domains":                 within(placement.Accelerator, placement.Gang(8, 8)),
-		"the nodes have room for 0 of 1 worker, for lack of GPUs": placement.Gang(16, 16),
-		"the nodes have room for 0 of 1 worker, for lack of rdma": roles(placement.Role{Count: 1, Each: placement.Resources{Named: map[string]int64{"rdma": 1}}}),
+		"it needs 48 GPUs, and there is room for 40":                                                 placement.Gang(48, 8),
+		"the best tier-0 domain r2 has room for 3 of 4 workers":                                      within("tier-0", placement.Gang(32, 8)),
+		"the topology has no accelerator domains":                                                    within(placement.Accelerator, placement.Gang(8, 8)),
+		"the nodes have room for 0 of 1 worker: each needs 16 GPUs, and at most 8 is left on a node": placement.Gang(16, 16),
+		"the nodes have room for 0 of 1 worker: each needs 1 rdma, and at most 0 is left on a node":  roles(placement.Role{Count: 1, Each: placement.Resources{Named: map[string]int64{"rdma": 1}}}),
 	} {
 		assert.EqualError(t, c.Check(compile(t, c, r)), "it would not fit even on the empty cluster: "+want)
 	}

@@ -191,7 +191,7 @@ func (s *search) idle(mask bitset, t tier) bitset {
 func (s *search) isIdle(d *domain) bool {
 	for _, part := range d.parts {
 		for pos := part.lo; pos < part.hi; pos++ {
-			if n := s.nodeAt(pos); n.workers > 0 || n.locks > 0 || n.lent {
+			if n := s.nodeAt(pos); n.workers > 0 || n.lent || n.locks > 0 && n.present {
 				return false
 			}
 		}

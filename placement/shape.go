@@ -92,7 +92,8 @@ var errUnknownShape = errors.New("the shape was not compiled by this cluster, or
 // reference, which Forget gives back.
 func (c *Cluster) Compile(r Request) (*Shape, error) {
 	c.keyBuf = c.keyBuf[:0].request(&r)
-	if e := c.shapes.lookup(c.keyBuf); e != nil {
+	if i, ok := c.shapes.find(c.keyBuf); ok {
+		e := &c.shapes.items[i]
 		e.refs++
 		return e.shape, nil
 	}

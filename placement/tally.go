@@ -78,13 +78,13 @@ func (st *state) dropTally(kind int) {
 
 func (t *tally) catchUp(c *Cluster, st *state) {
 	k := &c.kinds.items[t.kind]
-	k.prepare(c)
+	f := c.filterOf(k)
 	runs, ok := st.missed(&t.cursor)
 	if !ok || t.epoch != c.epoch {
 		t.reset(c, k)
 		runs = [2][]int32{c.order}
 	}
-	nodes, cells, verdicts := st.nodes, t.cells, k.verdicts
+	nodes, cells, verdicts := st.nodes, t.cells, f.verdicts
 	usual := k.single && k.gpus > 0 && !k.whole && len(k.named) == 0
 	for _, run := range runs {
 		for _, i := range run {
@@ -94,8 +94,8 @@ func (t *tally) catchUp(c *Cluster, st *state) {
 			case !k.mayFit(n):
 			case usual && verdicts[i] == admitted:
 				now = newCell(1, k.gpuSlack(n))
-			default:
-				now = k.cell(c, i, n)
+			case f.admits(c, i):
+				now = k.cell(n)
 			}
 			if pos := uint(n.pos); pos < uint(len(cells)) && cells[pos] != now { // a vacant index has no position
 				t.store(c.layout, n.pos, now)
@@ -105,9 +105,9 @@ func (t *tally) catchUp(c *Cluster, st *state) {
 }
 
 // cell rates a node that has passed mayFit.
-func (k *kind) cell(c *Cluster, i int32, n *node) cell {
+func (k *kind) cell(n *node) cell {
 	room := k.fit(n)
-	if room == 0 || !k.admits(c, i) {
+	if room == 0 {
 		return 0
 	}
 	return newCell(room, k.slack(n))

@@ -126,11 +126,11 @@ func (c *Cluster) Clone() *Cluster {
 		unsettled: c.unsettled, straight: c.straight,
 		epoch: c.epoch, edition: c.edition, labelEdition: c.labelEdition,
 		live: c.live.clone(), empty: c.empty.clone(), totalGPUs: c.totalGPUs, openGPUs: c.openGPUs,
-		shapes: c.shapes.clone(), kinds: c.kinds.clone(), allocations: c.allocations.clone(),
-		publisher: publisher{cursor: c.publisher.cursor, names: c.publisher.index().Clone()},
+		shapes: c.shapes.clone(), kinds: c.kinds.clone(), filters: c.filters.clone(), allocations: c.allocations.clone(),
+		publisher: publisher{cursor: c.publisher.cursor, names: c.publisher.index().Clone(), changed: true},
 	}
-	for i := range out.kinds.items {
-		out.kinds.items[i].verdicts = nil
+	for i := range out.filters.items {
+		out.filters.items[i].verdicts = nil
 	}
 	out.view.Store(c.View())
 	return out

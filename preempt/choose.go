@@ -26,6 +26,7 @@ type option struct {
 	bins     span // in picked
 	tier     int  // of the domain that holds them all
 	estimate int64
+	rough    bool // estimate is only a lower bound on the real one
 }
 
 // surcharged makes a plan that reaches one tier higher win only if it is about
@@ -93,10 +94,10 @@ func (s *Selector) solveBest(need int32) bool {
 			break
 		}
 		bins := s.picked[o.bins.first:o.bins.end]
-		if b := &s.bins[bins[0]]; !s.verify(b) { // only single bins are listed unverified
+		if b := &s.bins[bins[0]]; o.rough || !s.verify(b) { // only single bins are listed so
 			if b.most >= need {
-				s.price(b)
-				o.estimate = s.estimate(b, need)
+				s.rank(b)
+				o.estimate, o.rough = s.estimate(b, need), false
 				s.options = append(s.options, o)
 			}
 			continue
@@ -126,16 +127,24 @@ func (c *chooser) nextOption() option {
 // the gang, and reports whether there is any.
 func (s *Selector) listSingles(need int32, standIn bool) bool {
 	s.options, s.picked = s.options[:0], s.picked[:0]
+	lowest, typical := int64(math.MaxInt64), int64(0)
 	for i := range s.bins {
-		if b := &s.bins[i]; b.most >= need && b.standIn == standIn {
-			if len(s.options) == 0 {
-				s.shareWeights(need, true)
-			}
-			s.price(b)
-			s.picked = append(s.picked, int32(i))
-			at := int32(len(s.picked))
-			s.options = append(s.options, option{span{at - 1, at}, 0, s.estimate(b, need)})
+		b := &s.bins[i]
+		if b.most < need || b.standIn != standIn {
+			continue
 		}
+		if len(s.options) == 0 {
+			s.shareWeights(need, true)
+		}
+		s.picked = append(s.picked, int32(i))
+		o := option{bins: span{int32(len(s.picked) - 1), int32(len(s.picked))}, rough: true}
+		if o.estimate = s.priceRoughly(b, need, typical); o.estimate < lowest {
+			s.rank(b)
+			if o.estimate, o.rough = s.estimate(b, need), false; o.estimate < lowest && need > b.room {
+				lowest, typical = o.estimate, o.estimate-s.estimate(b, need-1)
+			}
+		}
+		s.options = append(s.options, o)
 	}
 	return len(s.options) > 0
 }
@@ -148,7 +157,8 @@ func (s *Selector) listGroups(need int32, ceiling int) int {
 	s.shareWeights(need, false)
 	for i := range s.bins {
 		if b := &s.bins[i]; b.most > 0 {
-			s.price(b)
+			s.priceRoughly(b, need, 0)
+			s.rank(b)
 			b.unit = s.estimate(b, min(b.most, need)) / int64(min(b.most, need))
 		}
 	}
@@ -216,79 +226,4 @@ func (s *Selector) pickBins(g span, need int32, n, tier int) {
 		}
 	}
 	s.options = append(s.options, o)
-}
-
-// shareWeights spreads each run's weight over the sites that its eviction can
-// help, of which the gang uses at most need. With byBin, it does so afresh in
-// each bin, since the gang will use only one.
-func (s *Selector) shareWeights(need int32, byBin bool) {
-	for i := range s.runs {
-		r := &s.runs[i]
-		for links := s.links[r.first:r.end]; len(links) > 0; {
-			n, useful, bin := 0, int32(0), int32(-1)
-			for ; n < len(links); n++ {
-				here := s.sites[links[n].site].bin
-				if here < 0 {
-					continue
-				}
-				if byBin && bin >= 0 && here != bin {
-					break
-				}
-				useful, bin = useful+1, here
-			}
-			share := r.weight
-			if useful > 1 {
-				share /= int64(min(useful, need))
-			}
-			for j := range links[:n] {
-				links[j].share = share
-			}
-			links = links[n:]
-		}
-	}
-}
-
-// price works out a bin's running totals.
-func (s *Selector) price(b *bin) {
-	first := len(s.prices)
-	for i := b.sites; i >= 0; i = s.sites[i].nextInBin {
-		st := &s.sites[i]
-		st.price = s.sitePrice(st)
-		for range min(st.most-st.base, int32(s.modelled.Workers())) {
-			s.prices = append(s.prices, st.price)
-		}
-	}
-	own := s.prices[first:]
-	slices.Sort(own)
-	for i := 1; i < len(own); i++ {
-		own[i] += own[i-1]
-	}
-	b.prices = span{int32(first), int32(len(s.prices))}
-}
-
-// sitePrice errs on the low side, so that no good option is passed over.
-func (s *Selector) sitePrice(st *site) int64 {
-	lacking := (st.base+1)*s.each - st.free
-	all, perGPU := int64(0), int64(math.MaxInt64)
-	for l := st.links; l >= 0; l = s.links[l].next {
-		ln := &s.links[l]
-		if all += ln.share; ln.gpus > 0 && lacking < st.gpus {
-			perGPU = min(perGPU, ln.share/int64(ln.gpus))
-		}
-	}
-	if st.coarse || lacking >= st.gpus {
-		if gain := st.most - st.base; gain > 1 {
-			return all / int64(gain)
-		}
-		return all
-	}
-	return perGPU * int64(lacking)
-}
-
-// estimate guesses the weight of making room for n workers in a priced bin.
-func (s *Selector) estimate(b *bin, n int32) int64 {
-	if n <= b.room {
-		return 0
-	}
-	return s.prices[b.prices.first+n-b.room-1]
 }

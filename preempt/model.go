@@ -32,7 +32,7 @@ type bin struct {
 	standIn    bool
 	unverified bool  // most may be too high
 	unit       int64 // the mean price of a worker, if the gang takes all that it can
-	prices     span  // in chooser.prices, once priced
+	prices     span  // in chooser.prices, once ranked
 }
 
 type span struct{ first, end int32 }

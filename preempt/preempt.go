@@ -59,7 +59,8 @@ type Selector struct {
 	proxies proxies
 }
 
-// New returns a selector for a cluster.
+// New returns a selector for a cluster. Keep it: besides its buffers, it holds
+// references to up to 16 shapes of its own in the cluster.
 func New(cluster *placement.Cluster) *Selector { return &Selector{cluster: cluster} }
 
 // Plan looks for victims, among the candidates whose protection has ended by

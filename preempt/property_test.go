@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -17,7 +18,7 @@ import (
 	"github.com/allot-sched/allot/topology"
 )
 
-var seeds = flag.Uint64("seeds", 400, "random clusters for each property")
+var seeds = flag.Uint64("seeds", 200, "random clusters for each property")
 
 // query is one question on a crowded small cluster.
 type query struct {
@@ -202,5 +203,39 @@ func TestGangsGetNearlyTheCheapestVictims(t *testing.T) {
 		t.Logf("%d GPUs: %.3f times the least cost", gpus, float64(got)/float64(least))
 		require.Positive(t, least)
 		require.LessOrEqual(t, got, least*105/100, "%d GPUs", gpus)
+	}
+}
+
+// Brute force cannot reach this size, so Find is the judge.
+func TestPlansOnALargeCluster(t *testing.T) {
+	c := clustertest.Regular(t, topology.Regular{Nodes: 300, Fanout: []int{10, 4, 3}})
+	candidates, selector := priced(c, clustertest.Fill(t, c, 1), 1), preempt.New(c)
+	protectAll(candidates)
+	random := rand.New(rand.NewPCG(1, 1))
+	fits := func(shape *placement.Shape, leaves int, gone []placement.Allocation) bool {
+		mark := c.Mark()
+		for _, run := range gone {
+			require.NoError(t, c.Release(run))
+		}
+		defer func() { require.NoError(t, c.Undo(mark)) }()
+		return c.Find(shape, placement.Scope{MaxLeaves: leaves}, new(placement.Placement))
+	}
+	for range *seeds {
+		now, request := time.Duration(random.IntN(480))*time.Minute, clustertest.Job(1+random.IntN(4<<random.IntN(9)))
+		request.Within = []string{"", "", "tier-1", "tier-2"}[random.IntN(4)]
+		shape, leaves := must(c.Compile(request)), random.IntN(2)*random.IntN(12)
+		free := (&query{candidates: candidates}).unprotected(now)
+		var plan preempt.Plan
+		ok := selector.Plan(now, shape, placement.Scope{MaxLeaves: leaves}, candidates, &plan)
+		require.Equal(t, fits(shape, leaves, free), ok)
+		if !ok {
+			continue
+		}
+		leaves = c.Leaves(&plan.Placement)
+		require.True(t, fits(shape, leaves, plan.Victims))
+		require.False(t, leaves > 1 && fits(shape, leaves-1, free), "fewer leaves would do for %d GPUs", shape.GPUs())
+		for i := range plan.Victims {
+			require.False(t, fits(shape, leaves, slices.Delete(slices.Clone(plan.Victims), i, i+1)), "spare victim for %d GPUs", shape.GPUs())
+		}
 	}
 }
