@@ -131,7 +131,7 @@ func (e *Engine) launchClaims() {
 // breaksPromise reports whether a claim has been held up for so long that its
 // run would outlast a reservation of its nodes.
 func (e *Engine) breaksPromise(j *job) bool {
-	return slices.ContainsFunc(j.run.nodes, func(n *node) bool {
+	return e.now > j.run.startBy && slices.ContainsFunc(j.run.nodes, func(n *node) bool {
 		return n.reservation != nil && n.reservation.start < e.now+j.protection()+j.grace
 	})
 }

@@ -45,8 +45,8 @@ type Policy struct {
 	// LocalityWait is how long a gang holds out for the fewest leaves that
 	// could hold it. Default 3 hours; may be Off.
 	LocalityWait time.Duration `json:"locality_wait,omitzero"`
-	// CheckpointWait is how long a one-node job holds out for a victim that has
-	// just saved. Default 30 minutes; may be Off.
+	// CheckpointWait is how long a job holds out for a budgeted victim to save
+	// its work, where jobs report checkpoints. Default 30 minutes; may be Off.
 	CheckpointWait time.Duration `json:"checkpoint_wait,omitzero"`
 	// ExpressSize and ExpressRuntime are the largest size and minimum runtime
 	// of a debug job. Defaults 2 GPUs (or cores) and 15 minutes; either may be

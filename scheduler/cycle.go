@@ -28,7 +28,11 @@ func (e *Engine) Schedule() (decisions []Decision, wake time.Duration) {
 		e.makeReservations()
 	}
 	e.settleGroups()
-	e.serve(tierIdle)
+	if e.stirred || len(e.roomier.items) > 0 {
+		e.tendHeadroom()
+		e.serve(tierIdle)
+		e.fillLeftovers()
+	}
 	e.inspectNodes() // A dropped claim may have emptied a sick node.
 	e.assessNeeds()
 
@@ -45,7 +49,7 @@ func (e *Engine) tick() {
 		if g != nil && (g.Needy || len(g.lanes) > 0) {
 			e.toAssess.add(g)
 			e.toSettle.add(g)
-			if g.Needy {
+			if g.Needy || g.ExpressPause > e.now-expressPause {
 				e.toRetier.add(g)
 				e.publisher.group(g)
 			}
@@ -109,7 +113,7 @@ func (e *Engine) serveHead(t turn) bool {
 		e.park(l, capped)
 		return true
 	}
-	if e.try(j, taker{l.class, j.group, t.tier, false}) {
+	if e.try(j, taker{class: l.class, group: j.group, tier: t.tier}) {
 		return true
 	}
 	l.queue.short = max(e.plan.Short, 1)
@@ -127,11 +131,11 @@ func (j *job) cappedBy() *group {
 
 // try starts a job on free room, or else claims room from victims.
 func (e *Engine) try(j *job, t taker) bool {
-	if !e.findFree(t) && (t.tier == tierIdle || !e.findVictims(t)) {
+	if !e.findFree(t) && (t.tier == tierIdle || !e.findVictims(t)) || e.putsOff(j) {
 		return false
 	}
 	var route Cause
-	if t.tier == tierExpress {
+	if t.tier <= tierPaused {
 		route = Express
 	}
 	e.admit(j, t.cause(e), route)
@@ -171,7 +175,7 @@ func (e *Engine) rouse() {
 		}
 		for _, q := range e.queues.all {
 			if q.short > 0 && (q.form.leastGPUs <= free || q.tier != tierIdle && q.form.leastGPUs <= free+exposed) {
-				q.short -= e.roomOn(n, taker{q.class, q.tried, q.tier, false})
+				q.short -= e.roomOn(n, taker{class: q.class, group: q.tried, tier: q.tier})
 			}
 		}
 	}

@@ -62,10 +62,13 @@ func (e *Engine) diagnose(j *job) Reason {
 	if e.couldStart(t) {
 		return Reason{Code: ReasonInTurn}
 	}
+	if t.hasty = true; e.couldStart(t) {
+		return Reason{Code: ReasonCheckpoint, Remaining: e.untilSaved()}
+	}
 	if t.patient {
 		if t.patient = false; e.couldStart(t) {
 			if j.form.small() {
-				return Reason{Code: ReasonCheckpoint, Remaining: e.patientUntil(j) - e.now}
+				return Reason{Code: ReasonSession, Remaining: e.patientUntil(j) - e.now}
 			}
 			return Reason{Code: ReasonLocality, Remaining: e.patientUntil(j) - e.now, Leaves: j.form.leaves}
 		}

@@ -18,6 +18,10 @@ type groupFacts struct {
 	Budget
 	Needy      bool          `json:"needy,omitzero"`
 	NeedySince time.Duration `json:"needy_since,omitzero"`
+	// Saves says that one of its jobs has reported a checkpoint.
+	Saves bool `json:"saves,omitzero"`
+	// ExpressPause is when its debug jobs may again evict whatever their standing.
+	ExpressPause time.Duration `json:"express_pause"`
 	// Reserved lists the recent gangs that this group, or one below it, started
 	// by reservation.
 	Reserved []reservedStart `json:"reserved,omitzero"`
@@ -197,7 +201,7 @@ func (e *Engine) applyBudgets(budgets []Budget) error {
 			share, _ := b.shareAt(e.now)
 			id, err := e.books.Add(b.Group, share)
 			must(err)
-			g = e.addGroup(id, groupFacts{Budget: b})
+			g = e.addGroup(id, groupFacts{Budget: b, ExpressPause: e.now})
 		}
 		g.Budget = b
 		e.unpark(g)

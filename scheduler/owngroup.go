@@ -40,9 +40,9 @@ func (e *Engine) settleOne(g *group) bool {
 	e.turns = turns
 	for _, next := range turns {
 		j := next.job
-		t := taker{j.pile.lane.class, g, tierFair, true}
+		t := taker{class: j.pile.lane.class, group: g, tier: tierFair, own: true}
 		if slices.ContainsFunc(g.exposed, func(v *job) bool { return e.mayTakeBudgeted(t, v, false) }) &&
-			j.cappedBy() == nil && e.findVictims(t) {
+			j.cappedBy() == nil && e.findVictims(t) && !e.putsOff(j) {
 			e.admit(j, t.cause(e), "")
 			return true
 		}

@@ -27,6 +27,7 @@ type tier uint8
 
 const (
 	tierExpress tier = iota
+	tierPaused       // Debug jobs of a group whose last one outstayed its protection.
 	tierStarved
 	tierFair
 	tierIdle // Unbudgeted.
@@ -107,6 +108,9 @@ func (e *Engine) tierOf(g *group, c class) tier {
 	case c.protection == 0:
 		return tierIdle
 	case e.expressOpen(g, c):
+		if g.ExpressPause > e.now {
+			return tierPaused
+		}
 		return tierExpress
 	case e.starved(g) && float64(c.form.units) <= e.books.Standing(g.id).Units:
 		return tierStarved

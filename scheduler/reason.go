@@ -20,6 +20,7 @@ const (
 	ReasonInTurn         ReasonCode = "in-turn"         // There is room; jobs ahead have the first pick.
 	ReasonLocality       ReasonCode = "locality"        // It holds out for Leaves leaves. Remaining.
 	ReasonCheckpoint     ReasonCode = "checkpoint"      // It holds out for a victim to save. Remaining.
+	ReasonSession        ReasonCode = "session"         // It holds out before ending a run that cannot resume. Remaining.
 	ReasonSetAside       ReasonCode = "set-aside"       // The room is reserved for others, or kept for debug jobs.
 	ReasonStanding       ReasonCode = "standing"        // It may not evict the runs in its way. Blocked.
 	ReasonProtected      ReasonCode = "protected"       // The runs in its way are protected. Remaining, Blocked.
@@ -66,6 +67,8 @@ func (r Reason) String() string {
 		text = fmt.Sprintf("it waits up to %v more for room within the fewest leaves (%d)", remaining, r.Leaves)
 	case ReasonCheckpoint:
 		text = fmt.Sprintf("it waits up to %v more for a run that it may evict to save its work", remaining)
+	case ReasonSession:
+		text = fmt.Sprintf("it waits up to %v more before ending a run that cannot resume", remaining)
 	case ReasonSetAside:
 		text = "the room that would fit it is reserved for another job, or kept for debug jobs"
 	case ReasonStanding:

@@ -132,9 +132,15 @@ func (e *Engine) offer(j *job, notBefore time.Duration) {
 }
 
 // honour evicts each run in a reservation's way when just its grace is left,
-// and claims the room with the last. It reports whether the reservation is gone.
+// and claims the room with the last, or as soon as it is free. It reports whether the reservation is gone.
 func (e *Engine) honour(r *reservation) bool {
 	r.stirred, r.next = false, r.start
+	e.plan.Victims = e.plan.Victims[:0]
+	if f := r.job.form; f.gpus <= e.cluster.FreeGPUs() &&
+		e.cluster.Find(f.shape, placement.Scope{Only: &r.nodes}, &e.plan.Placement) && !e.putsOff(r.job) {
+		e.admit(r.job, Reservation, Reservation)
+		return true
+	}
 	for _, n := range r.members {
 		for _, j := range n.jobs {
 			r.next = min(r.next, r.start-j.grace)

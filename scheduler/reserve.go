@@ -6,20 +6,21 @@ import (
 	"time"
 
 	"github.com/allot-sched/allot/placement"
-	"github.com/allot-sched/allot/topology"
 )
 
 const (
 	// A gang is large if it needs this fraction of the pool, or more.
 	largeFraction = 8
 	// smallReservations is how many smaller jobs hold reservations at a time.
-	smallReservations = 3
+	// A small pool has fewer, or too much of it would be draining.
+	smallReservations        = 3
+	nodesPerSmallReservation = 24
 	// wellUnder is the ratio below which a group's smaller jobs may reserve.
 	wellUnder = 0.75
+	// passedOver is the wait after which it is enough to be within budget.
+	passedOver = 4 * time.Hour
 	// reserveLook is how many groups are asked for a smaller job to reserve for.
 	reserveLook = 16
-	// worthMoving is how much sooner a reservation must start to be moved.
-	worthMoving = 10 * time.Minute
 )
 
 // reservedStart is protected time that a large gang got by reservation, in
@@ -40,6 +41,18 @@ func (e *Engine) noteReservedStart(j *job) {
 	for g := j.group; g != nil; g = g.parent {
 		g.Reserved = slices.DeleteFunc(g.Reserved, func(s reservedStart) bool { return s.At <= e.now-e.window() })
 		g.Reserved = append(g.Reserved, reservedStart{e.now, j.protectedAmount()})
+	}
+}
+
+// refundReservedStart gives back protection that a gang did not use, but at most
+// half: its nodes were drained all the same.
+func (e *Engine) refundReservedStart(j *job) {
+	full := reservedStart{j.run.started, j.protectedAmount()}
+	unused := j.form.units * int64(max(0, j.run.protectedUntil-e.now)/time.Second)
+	for g := j.group; g != nil; g = g.parent {
+		if i := slices.Index(g.Reserved, full); i >= 0 {
+			g.Reserved[i].Amount -= min(unused, full.Amount/2)
+		}
 	}
 }
 
@@ -121,151 +134,64 @@ func (e *Engine) reserveForGangs() bool {
 	return !slices.ContainsFunc(refused, func(f *form) bool { return e.cluster.Fits(f.shape, placement.Scope{}) })
 }
 
+// reserveForOwed gives one reservation each to the first few groups that are
+// starved, or else within budget. The latter leave some for the former.
 func (e *Engine) reserveForOwed() {
-	var holders, owed []*group
+	var holders, starved []*group
 	for _, r := range e.reservations {
 		if !e.large(r.job.form) {
 			holders = append(holders, r.job.group)
 		}
 	}
-	if len(holders) >= smallReservations {
-		return
-	}
-	for _, q := range e.queues.all {
-		if q.tier == tierStarved {
-			owed = append(owed, e.firstGroup(q))
+	most := min(smallReservations, 1+len(e.nodes)/nodesPerSmallReservation)
+	tries := 0
+	grant := func(g *group, waited time.Duration) {
+		if slices.Contains(holders, g) {
+			return
+		}
+		if j := e.firstDueToReserve(g, waited); j != nil {
+			if tries++; e.reserve(j, e.now) {
+				holders = append(holders, g)
+			}
 		}
 	}
-	slices.SortFunc(owed, func(a, b *group) int { return e.books.Compare(a.id, b.id) })
+
+	for _, g := range e.groupAt {
+		if g != nil && e.starved(g) {
+			starved = append(starved, g)
+		}
+	}
+	slices.SortFunc(starved, func(a, b *group) int {
+		return cmp.Or(cmp.Compare(a.NeedySince, b.NeedySince), cmp.Compare(a.Group, b.Group))
+	})
+	for _, g := range starved {
+		if len(holders) >= 2*most || tries == reserveLook {
+			return
+		}
+		grant(g, 0)
+	}
 	looked := 0
 	for id := range e.queues.groups.All() {
 		standing := e.books.Standing(id)
-		if looked++; looked > reserveLook || !standing.Within {
-			break
+		if looked++; len(holders) >= most || looked > reserveLook || !standing.Within {
+			return
 		}
 		if g := e.groupAt[id.Index()]; standing.Ratio < wellUnder && float64(g.running) < standing.Units {
-			owed = append(owed, g)
-		}
-	}
-	for _, g := range owed {
-		if len(holders) == smallReservations || slices.Contains(holders, g) {
-			continue
-		}
-		if j := e.firstDueToReserve(g); j != nil && e.reserve(j, e.now) {
-			holders = append(holders, g)
+			grant(g, 0)
+		} else {
+			grant(g, passedOver)
 		}
 	}
 }
 
-func (e *Engine) firstDueToReserve(g *group) (first *job) {
+func (e *Engine) firstDueToReserve(g *group, waited time.Duration) (first *job) {
 	for _, l := range g.lanes {
 		if l.protection == 0 || e.large(l.form) {
 			continue
 		}
-		if j := e.head(l); e.dueToReserve(j) && (first == nil || e.compareInGroup(j, first) < 0) {
+		if j := e.head(l); e.dueToReserve(j) && e.now-j.waitingSince >= waited && (first == nil || e.compareInGroup(j, first) < 0) {
 			first = j
 		}
 	}
 	return first
-}
-
-// reserve promises a job the tightest nodes that are free by the deadline, or
-// as soon after it as any are.
-func (e *Engine) reserve(j *job, deadline time.Duration) bool {
-	e.gatherAll(j)
-	scope := e.unreservedScope(j)
-	if !e.earliest(j, scope) {
-		return false
-	}
-	loosest, deadline := e.cluster.Leaves(&e.plan.Placement), max(deadline, e.plan.Start)
-	if j.reservation == nil {
-		deadline = max(deadline, e.patientUntil(j))
-	}
-	if j.form.leaves > 0 && j.form.leaves < loosest {
-		// Doubling the slack finds a tight set in few tries.
-		for slack := 0; ; slack = max(1, 2*slack) {
-			if scope.MaxLeaves = j.form.leaves + slack; scope.MaxLeaves >= loosest {
-				scope.MaxLeaves = 0
-			}
-			if e.earliest(j, scope) && e.plan.Start <= deadline || scope.MaxLeaves == 0 {
-				break
-			}
-		}
-	}
-	e.promise(j)
-	return true
-}
-
-func (e *Engine) promise(j *job) {
-	ranks := e.cluster.RanksOf(&e.plan.Placement)
-	must(e.commit(Record{Kind: RecordReserved, Name: j.id, Ranks: ranks, Until: e.plan.Start}))
-}
-
-// earliest plans the earliest start, which is never before the victims of
-// others have left.
-func (e *Engine) earliest(j *job, scope placement.Scope) bool {
-	if !e.selector.Earliest(e.now, j.form.shape, scope, e.candidates, &e.plan) {
-		return false
-	}
-	for _, w := range e.plan.Placement.Workers {
-		if n := e.nodeAt[w.Node.Index()]; n.lent > 0 {
-			e.plan.Start = max(e.plan.Start, n.lentUntil())
-		}
-	}
-	return true
-}
-
-// gatherAll lists the runs that a reservation for a job may evict.
-func (e *Engine) gatherAll(j *job) {
-	e.candidates = e.candidates[:0]
-	large := e.large(j.form)
-	for _, holder := range e.holderAt {
-		if holder != nil && (large || holder.resumable || !holder.budgeted()) {
-			e.offer(holder, e.now)
-		}
-	}
-}
-
-func (e *Engine) unreservedScope(j *job) placement.Scope {
-	scope := e.openScope(j.form, false)
-	for _, r := range e.reservations {
-		if r.job != j {
-			scope.Avoid.Union(&r.nodes)
-		}
-	}
-	return scope
-}
-
-// move finds other nodes for a reservation that cannot be kept, by the
-// promised time if it can, however loose that makes them.
-func (e *Engine) move(r *reservation) {
-	if !e.reserve(r.job, r.start) {
-		e.unreserve(r.job)
-	}
-}
-
-// hasten moves a reservation if nodes as tight as its own will be free sooner,
-// as happens when runs finish early.
-func (e *Engine) hasten(r *reservation) {
-	j := r.job
-	if r.start-e.now <= worthMoving {
-		return
-	}
-	e.gatherAll(j)
-	scope := e.unreservedScope(j)
-	if j.form.leaves > 0 {
-		scope.MaxLeaves = e.leavesOf(r.members)
-	}
-	if e.earliest(j, scope) && e.plan.Start+worthMoving <= r.start {
-		e.promise(j)
-	}
-}
-
-func (e *Engine) leavesOf(nodes []*node) int {
-	leaves := make([]int, len(nodes))
-	for i, n := range nodes {
-		leaves[i] = e.cluster.DomainOf(n.id, topology.TierName(0))
-	}
-	slices.Sort(leaves)
-	return len(slices.Compact(leaves))
 }

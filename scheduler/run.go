@@ -213,8 +213,10 @@ func (e *Engine) enter(j *job) {
 		if j.run.lent {
 			e.countLent(n, +1)
 		}
-		if n.reservation != nil {
-			n.reservation.stirred = true
+		if r := n.reservation; r != nil {
+			if r.stirred = true; r.start-j.grace > e.now {
+				r.next = min(r.next, r.start-j.grace)
+			}
 		}
 		e.publisher.node(n)
 	}
@@ -294,7 +296,7 @@ func (e *Engine) vacate(j *job, end time.Duration) {
 }
 
 func (e *Engine) applyCheckpoint(j *job) {
-	j.saves, j.run.saved = true, e.now
+	j.group.Saves, j.saveEvery, j.run.saved = true, e.now-j.run.saved, e.now
 	if j.run.exposed && j.budgeted() && j.resumable {
 		e.madeRoom(j)
 		e.toSettle.add(j.group)
@@ -304,6 +306,9 @@ func (e *Engine) applyCheckpoint(j *job) {
 func (e *Engine) applyEvict(j *job, cause Cause) {
 	e.leave(j)
 	j.state, j.run.cause, j.run.evictedAt = stopping, cause, e.now
+	if j.run.route == Express && cause != Cancelled && cause != NodeDown {
+		j.group.ExpressPause = e.now + expressPause
+	}
 	e.enter(j)
 }
 
@@ -316,6 +321,9 @@ func (e *Engine) applyRefusal(j *job, retryAt time.Duration) {
 
 func (e *Engine) applyEnd(j *job, r *Record) {
 	rotated := j.run.cause == Rotation
+	if j.run.route == Reservation {
+		e.refundReservedStart(j)
+	}
 	e.vacate(j, e.now)
 	if !r.Flag {
 		e.retire(j)

@@ -72,7 +72,7 @@ func (e *Engine) withoutLent(scope placement.Scope) placement.Scope {
 
 // endsBy reports whether a run could be gone when a reservation falls due.
 func (c class) endsBy(start time.Duration, r *reservation) bool {
-	return start+c.protection+c.grace <= r.start && start < r.start
+	return start+c.protection+c.grace <= r.start && start+c.grace < r.start
 }
 
 // fenced reports whether a node is outside a taker's scope.
@@ -82,6 +82,16 @@ func (e *Engine) fenced(n *node, t taker) bool {
 	}
 	e.survey(t.form)
 	return t.tier != tierExpress && !t.form.needsHeadroom && e.fences.headroom.Has(n.id)
+}
+
+// putsOff reports whether the plan would start a job later than it was promised.
+func (e *Engine) putsOff(j *job) bool {
+	if j.reservation == nil {
+		return false
+	}
+	start, _ := e.plannedStart()
+	e.plan.Short = 1
+	return start > max(e.now, j.reservation.start)
 }
 
 // inTime reports whether the plan keeps every reservation, once the wait for

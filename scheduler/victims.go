@@ -9,8 +9,6 @@ import (
 )
 
 const (
-	// justSaved is how recent a checkpoint a patient job asks of its victims.
-	justSaved = 10 * time.Minute
 	// restartCost stands for the time that a victim spends exiting and starting up.
 	restartCost = 2 * time.Minute
 	// Budgeted runs go after unbudgeted ones, and runs that cannot resume last.
@@ -76,6 +74,8 @@ type taker struct {
 	tier  tier
 	// own lets it take from its own group, and from no other.
 	own bool
+	// hasty lets it ignore checkpoints, to find out whether it waits for one.
+	hasty bool
 }
 
 func (t taker) cause(e *Engine) Cause {
@@ -85,7 +85,7 @@ func (t taker) cause(e *Engine) Cause {
 	case t.own:
 		return OwnGroup
 	}
-	return [...]Cause{tierExpress: Express, tierStarved: Starvation, tierFair: FairShare, tierIdle: ""}[t.tier]
+	return [...]Cause{tierExpress: Express, tierPaused: FairShare, tierStarved: Starvation, tierFair: FairShare, tierIdle: ""}[t.tier]
 }
 
 // outranks reports whether a taker may evict any of another group's resumable runs.
@@ -108,9 +108,9 @@ func (e *Engine) mayTakeBudgeted(t taker, victim *job, outranks bool) bool {
 	switch {
 	case !victim.resumable:
 		return outranks && e.mayEndSession(t, victim)
-	case t.tier == tierExpress:
-		return outranks || victim.form.small()
-	case t.patient && t.form.small() && victim.saves && e.now-victim.run.saved > justSaved:
+	case t.tier == tierExpress && victim.form.small():
+		return true
+	case !t.hasty && e.aboutToSave(victim) && (victim.form.units >= t.form.units || t.patient && t.form.small()):
 		return false
 	}
 	return outranks || t.own && victim.group == t.group && e.yieldsToOwnGroup(victim)

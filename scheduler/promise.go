@@ -1,0 +1,116 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+
+	"github.com/allot-sched/allot/placement"
+	"github.com/allot-sched/allot/topology"
+)
+
+// worthMoving is how much sooner a reservation must start to be moved.
+const worthMoving = 10 * time.Minute
+
+// reserve promises a job the tightest nodes that are free by the deadline, or
+// as soon after it as any are.
+func (e *Engine) reserve(j *job, deadline time.Duration) bool {
+	e.gatherAll(j)
+	scope := e.unreservedScope(j)
+	if !e.earliest(j, scope) {
+		return false
+	}
+	loosest, deadline := e.cluster.Leaves(&e.plan.Placement), max(deadline, e.plan.Start)
+	if j.reservation == nil {
+		deadline = max(deadline, e.patientUntil(j))
+	}
+	if j.form.leaves > 0 && j.form.leaves < loosest {
+		// Doubling the slack finds a tight set in few tries.
+		for slack := 0; ; slack = max(1, 2*slack) {
+			if scope.MaxLeaves = j.form.leaves + slack; scope.MaxLeaves >= loosest {
+				scope.MaxLeaves = 0
+			}
+			if e.earliest(j, scope) && e.plan.Start <= deadline || scope.MaxLeaves == 0 {
+				break
+			}
+		}
+	}
+	e.promise(j)
+	return true
+}
+
+func (e *Engine) promise(j *job) {
+	ranks := e.cluster.RanksOf(&e.plan.Placement)
+	must(e.commit(Record{Kind: RecordReserved, Name: j.id, Ranks: ranks, Until: e.plan.Start}))
+}
+
+// earliest plans the earliest start, which is never before the victims of
+// others have left.
+func (e *Engine) earliest(j *job, scope placement.Scope) bool {
+	if !e.selector.Earliest(e.now, j.form.shape, scope, e.candidates, &e.plan) {
+		return false
+	}
+	for _, w := range e.plan.Placement.Workers {
+		if n := e.nodeAt[w.Node.Index()]; n.lent > 0 {
+			e.plan.Start = max(e.plan.Start, n.lentUntil())
+		}
+	}
+	return true
+}
+
+// gatherAll lists the runs that a reservation for a job may evict.
+func (e *Engine) gatherAll(j *job) {
+	e.candidates = e.candidates[:0]
+	large, wait := e.large(j.form), e.policy.CheckpointWait
+	if large {
+		wait = min(wait, justSaved) // Its many victims will not all save at once.
+	}
+	for _, holder := range e.holderAt {
+		if holder != nil && (large || holder.resumable || !holder.budgeted()) {
+			e.offer(holder, e.afterSave(holder, wait))
+		}
+	}
+}
+
+func (e *Engine) unreservedScope(j *job) placement.Scope {
+	scope := e.openScope(j.form, false)
+	for _, r := range e.reservations {
+		if r.job != j {
+			scope.Avoid.Union(&r.nodes)
+		}
+	}
+	return scope
+}
+
+// move finds other nodes for a reservation that cannot be kept, by the
+// promised time if it can, however loose that makes them.
+func (e *Engine) move(r *reservation) {
+	if !e.reserve(r.job, r.start) {
+		e.unreserve(r.job)
+	}
+}
+
+// hasten moves a reservation if nodes as tight as its own will be free sooner,
+// as happens when runs finish early.
+func (e *Engine) hasten(r *reservation) {
+	j := r.job
+	if r.start-e.now <= worthMoving {
+		return
+	}
+	e.gatherAll(j)
+	scope := e.unreservedScope(j)
+	if j.form.leaves > 0 {
+		scope.MaxLeaves = e.leavesOf(r.members)
+	}
+	if e.earliest(j, scope) && e.plan.Start+worthMoving <= r.start {
+		e.promise(j)
+	}
+}
+
+func (e *Engine) leavesOf(nodes []*node) int {
+	leaves := make([]int, len(nodes))
+	for i, n := range nodes {
+		leaves[i] = e.cluster.DomainOf(n.id, topology.TierName(0))
+	}
+	slices.Sort(leaves)
+	return len(slices.Compact(leaves))
+}
