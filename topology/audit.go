@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // auditor finds faults in a fabric. It has no plan to compare with, so each
@@ -34,7 +35,7 @@ func (d *derivation) audit(keep func(string) bool) []Finding {
 func (a *auditor) report(code Code, node string, sw int32, format string, args ...any) {
 	f := Finding{Code: code, Node: node, Message: fmt.Sprintf(format, args...)}
 	if sw >= 0 {
-		f.Switch = a.switches[sw].name
+		f.Switch, f.Domain = a.switches[sw].name, a.switches[sw].domain
 	}
 	a.findings = append(a.findings, f)
 }
@@ -132,18 +133,20 @@ func shortfall(v *vertex, usual []norm) (lacks []norm, major bool) {
 	return lacks, 2*missing >= total
 }
 
-// otherKind reports whether a member's name is unlike one that most of its
-// group share. A login node among compute nodes is not short of cables.
-func otherKind(m int32, g group, vertices []vertex) bool {
-	kinds := map[string]int{}
-	for _, peer := range g.members {
-		if kind := stem(vertices[peer].name); kind != stem(vertices[m].name) {
+// outsiders returns a test of whether a name is unlike one that most of a group
+// share. A login node among compute nodes is not short of cables.
+func outsiders(g group, vertices []vertex) func(name string) bool {
+	common := sync.OnceValue(func() string {
+		kinds := map[string]int{}
+		for _, m := range g.members {
+			kind := stem(vertices[m].name)
 			if kinds[kind]++; 2*kinds[kind] > len(g.members) {
-				return true
+				return kind
 			}
 		}
-	}
-	return false
+		return ""
+	})
+	return func(name string) bool { return common() != "" && stem(name) != common() }
 }
 
 // owners returns, by switch, one more than the index of the only group that it
@@ -161,7 +164,7 @@ func (a *auditor) owners(groups []group) []int {
 func (a *auditor) hostCables() {
 	owner, rails := a.owners(a.racks), a.railsOfLeaves()
 	for i, rack := range a.racks {
-		usual := norms(rack, a.hosts)
+		usual, outsider := norms(rack, a.hosts), outsiders(rack, a.hosts)
 		for _, h := range rack.members {
 			host := &a.hosts[h]
 			for j, l := range host.links {
@@ -183,7 +186,7 @@ func (a *auditor) hostCables() {
 					a.twinAdapters(host, l)
 				}
 			}
-			if lacks, major := shortfall(host, usual); len(lacks) > 0 && (!major || !otherKind(h, rack, a.hosts)) {
+			if lacks, major := shortfall(host, usual); len(lacks) > 0 && (!major || !outsider(host.name)) {
 				for _, n := range lacks {
 					a.missingRails(host, rack, n.to)
 				}
@@ -306,9 +309,9 @@ func (a *auditor) uplinkCables(level int) {
 	sets := a.switchesAt(level+1, lower)
 	groups := summarise(cluster(sets, len(a.switches)), sets, len(a.switches))
 	owner := a.owners(groups)
-	everyone := group{members: newUnionFind(len(lower))}
+	unlikeLevel := outsiders(group{members: newUnionFind(len(lower))}, lower)
 	for i, g := range groups {
-		usual := norms(g, lower)
+		usual, outsider := norms(g, lower), outsiders(g, lower)
 		for _, m := range g.members {
 			v := &lower[m]
 			for s := range v.peers {
@@ -316,13 +319,13 @@ func (a *auditor) uplinkCables(level int) {
 					a.report(Miswired, "", ids[m], "%q has an uplink to %q, which its peers do not use", v.name, a.switches[s].name)
 				}
 			}
-			if lacks, major := shortfall(v, usual); len(lacks) > 0 && (!major || !otherKind(m, g, lower)) {
+			if lacks, major := shortfall(v, usual); len(lacks) > 0 && (!major || !outsider(v.name)) {
 				for _, n := range lacks {
 					a.report(MissingLink, "", ids[m], "%q lacks %s to %q", v.name, count(n.cables, "uplink"), a.switches[n.to].name)
 				}
 			}
 			// A switch with no peers can only be compared with its whole level.
-			if want := totals[len(totals)/2]; len(g.members) == 1 && len(v.links) < want && !otherKind(m, everyone, lower) {
+			if want := totals[len(totals)/2]; len(g.members) == 1 && len(v.links) < want && !unlikeLevel(v.name) {
 				a.report(MissingLink, "", ids[m], "%q has %s, where most have %d", v.name, count(len(v.links), "uplink"), want)
 			}
 		}
@@ -334,78 +337,4 @@ func count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// speeds reports each cable that is slower than at least half of those that
-// leave the same switch in the same direction.
-func (a *auditor) speeds() {
-	const toHosts, up, down = 0, 1, 2
-	bundles := make([][3]speedCounts, len(a.switches))
-	each := func(visit func(cable int32, lower, upper *speedCounts, host string, sw int32)) {
-		for i := range int32(len(a.Cables)) {
-			near, far := a.ends(i)
-			n, f := a.vertexOf[near.Device], a.vertexOf[far.Device]
-			switch {
-			case a.Cables[i].Gbps == 0 || n < 0 || a.Devices[far.Device].Kind != Switch || !a.inTree(f):
-			case a.Devices[near.Device].Kind == Adapter:
-				visit(i, &bundles[f][toHosts], nil, a.hosts[n].name, f)
-			case n != f && a.inTree(n):
-				if cmp.Or(a.switches[n].level-a.switches[f].level, int(n-f)) > 0 {
-					n, f = f, n
-				}
-				visit(i, &bundles[n][up], &bundles[f][down], "", n)
-			}
-		}
-	}
-	each(func(cable int32, lower, upper *speedCounts, _ string, _ int32) {
-		if lower.add(a.Cables[cable].Gbps); upper != nil {
-			upper.add(a.Cables[cable].Gbps)
-		}
-	})
-	each(func(cable int32, peers, upper *speedCounts, host string, sw int32) {
-		if peers.total == 1 && upper != nil {
-			peers = upper
-		}
-		if c := a.Cables[cable]; c.Gbps < peers.median() {
-			near, far := a.ends(cable)
-			ends := []string{a.describe(near), a.describe(far)}
-			if host == "" && a.vertexOf[far.Device] == sw {
-				slices.Reverse(ends)
-			}
-			a.report(SlowLink, host, sw, "the cable from %s to %s runs at %g Gb/s, and its peers at %g", ends[0], ends[1], c.Gbps, peers.median())
-		}
-	})
-}
-
-// speedCounts is a histogram of cable speeds, fastest first.
-type speedCounts struct {
-	bins  []speedBin
-	total int
-}
-
-type speedBin struct {
-	gbps   float32
-	cables int
-}
-
-func (c *speedCounts) add(gbps float32) {
-	i := 0
-	for i < len(c.bins) && c.bins[i].gbps > gbps {
-		i++
-	}
-	if i == len(c.bins) || c.bins[i].gbps != gbps {
-		c.bins = slices.Insert(c.bins, i, speedBin{gbps: gbps})
-	}
-	c.bins[i].cables++
-	c.total++
-}
-
-func (c *speedCounts) median() float32 {
-	seen := 0
-	for _, b := range c.bins {
-		if seen += b.cables; 2*seen >= c.total {
-			return b.gbps
-		}
-	}
-	return 0
 }

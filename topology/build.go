@@ -185,7 +185,7 @@ func (t *Tree) inspect() {
 	for _, a := range t.accelerators {
 		first := t.DomainOf(a.Nodes[0], top)
 		if slices.ContainsFunc(a.Nodes, func(n int) bool { return t.DomainOf(n, top) > first }) {
-			t.findings = append(t.findings, Finding{Code: SplitAccelerator, Switch: a.Name,
+			t.findings = append(t.findings, Finding{Code: SplitAccelerator, Domain: a.Name,
 				Message: fmt.Sprintf("accelerator domain %q has nodes in fabrics that no switch joins", a.Name)})
 		}
 	}

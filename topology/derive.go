@@ -77,6 +77,15 @@ func (d *domain) path() []string {
 	return d.names
 }
 
+// assign notes which domain its switches serve. Of several, the first name wins.
+func (d *derivation) assign(dom *domain) {
+	for _, s := range dom.switches {
+		if v := &d.switches[s]; v.domain == "" || dom.name < v.domain {
+			v.domain = dom.name
+		}
+	}
+}
+
 func (d *derivation) leafDomains() (domains []*domain) {
 	sets := d.switchesAt(0, d.hosts)
 	offSpine := map[int32]*domain{}
@@ -86,6 +95,7 @@ func (d *derivation) leafDomains() (domains []*domain) {
 		case len(rack.main) > 0:
 			name := d.switches[rack.own[0]].name
 			dom := &domain{name: name, leaf: name, switches: rack.own, spine: -1, anchor: rack.own[0]}
+			d.assign(dom)
 			for _, h := range rack.members {
 				d.home[h] = dom
 			}
@@ -129,6 +139,7 @@ func (d *derivation) nextTier(below []*domain) (parents []*domain) {
 		if parent.name = first.leaf + "-t" + strconv.Itoa(tier); len(g.own) > 0 && (len(g.members) > 1 || first.spine >= 0) {
 			parent.name = d.switches[g.own[0]].name
 		}
+		d.assign(parent)
 		for _, m := range g.members {
 			children[m].parent = parent
 		}

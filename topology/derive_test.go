@@ -102,6 +102,21 @@ func TestT3HostsOffASpine(t *testing.T) {
 	}
 }
 
+func TestHostsHigherUpLeaveTheRacksAlone(t *testing.T) {
+	shape := fabrictest.FatTree{Hosts: 16, PerRack: 4, Rails: 1, RacksPerPod: 2, Spines: 2, Cores: 2}
+	want := derive(t, &shape.Build().Fabric)
+	for _, switches := range [][]string{{"spine-2-1"}, {"spine-1-1", "spine-1-2"}, {"core-4"}} {
+		b := shape.Build()
+		for i, s := range switches {
+			b.Cable(fmt.Sprintf("ufm%d mlx5_0", i), s)
+		}
+		tree := derive(t, &b.Fabric)
+		assert.Equal(t, shape.Hosts+len(switches), tree.Len())
+		assert.NotEmpty(t, findings(tree), switches)
+		assert.Equal(t, want.Nodes(), tree.Filter(func(name string) bool { return name < "u" }).Nodes(), switches)
+	}
+}
+
 func TestT9UnconnectedFabricsAreTwoRoots(t *testing.T) {
 	b := fabrictest.FatTree{Hosts: 6, PerRack: 3, Rails: 1, Spines: 2}.Build()
 	b.Hosts("other", "mlx5_0", "x1", "x2", "x3", "x4")
@@ -115,7 +130,7 @@ func TestT9UnconnectedFabricsAreTwoRoots(t *testing.T) {
 func TestT13FilterPrunesSwitchesAndTheirFindings(t *testing.T) {
 	b := fabrictest.FatTree{Hosts: 16, PerRack: 2, Rails: 2, RacksPerPod: 4, Spines: 2, Cores: 2}.Build()
 	b.Cable(" vendor-text", "leaf-1-0")
-	f := b.Without(b.Find("leaf-1-0", "spine-1-2"))
+	f := b.Without(b.Find("leaf-1-1", "spine-1-2"))
 	keep := func(host string) bool { return host > "gpu002" }
 	derived, err := f.Tree(topology.DeriveOptions{Keep: keep})
 	require.NoError(t, err)

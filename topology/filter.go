@@ -1,6 +1,9 @@
 package topology
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Filter returns the tree of the nodes whose names keep accepts. Domains left
 // with no nodes are gone, and so are the findings about them or about the nodes
@@ -26,7 +29,7 @@ func (t *Tree) Filter(keep func(name string) bool) *Tree {
 		if f.Node != "" {
 			return !keep(f.Node)
 		}
-		return pruned[f.Switch]
+		return pruned[cmp.Or(f.Domain, f.Switch)]
 	})
 	return rebuild(nodes, findings)
 }

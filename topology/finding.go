@@ -10,7 +10,8 @@ import (
 type Finding struct {
 	Code    Code   `json:"code"`
 	Node    string `json:"node,omitempty"`   // the node concerned, if any
-	Switch  string `json:"switch,omitempty"` // the switch or domain concerned, if any
+	Switch  string `json:"switch,omitempty"` // the switch concerned, if any
+	Domain  string `json:"domain,omitempty"` // the domain that the switch serves, if known; its name may be another switch's
 	Line    int    `json:"line,omitempty"`   // the line of the input, if any
 	Message string `json:"message"`          // a sentence that stands alone
 }
@@ -57,7 +58,7 @@ func sortFindings(fs []Finding) []Finding {
 			return cmp.Compare(a.Code, b.Code)
 		}
 		return cmp.Or(CompareNames(a.Node, b.Node), CompareNames(a.Switch, b.Switch),
-			cmp.Compare(a.Line, b.Line), CompareNames(a.Message, b.Message))
+			cmp.Compare(a.Line, b.Line), CompareNames(a.Message, b.Message), CompareNames(a.Domain, b.Domain))
 	})
 	return slices.Clip(slices.Compact(fs))
 }

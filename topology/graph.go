@@ -23,9 +23,10 @@ type vertex struct {
 
 	// Switches only.
 	chassis  string
-	hosts    int  // wanted hosts on it
-	adapters bool // whether any adapter is on it, wanted or not
-	level    int  // 0 for a leaf, else hops from the nearest leaf; -1 if none is reachable
+	domain   string // the name of the domain that it serves, once derived
+	hosts    int    // wanted hosts on it
+	adapters bool   // whether any adapter is on it, wanted or not
+	level    int    // 0 for a leaf, else hops from the nearest leaf; -1 if none is reachable
 }
 
 // link is one cable, seen from one end.

@@ -197,7 +197,7 @@ func TestJSONVersion1(t *testing.T) {
 		"instance":"i-1","labels":{"k":"v"},"inside":{"gpus":[{"uuid":"GPU-1","model":"H100","busId":"0000:01:00.0","memoryMiB":81559,
 		"numa":0,"peers":[{"nvlinks":18,"pcie":"X"}],"nics":["PXB"]}],"nics":[{"name":"mlx5_0","busId":"0000:02:00.0","numa":-1}],
 		"numa":[{"id":0,"cpus":"0-3","distances":[10]}]}}],
-		"findings":[{"code":"slow-link","node":"a","switch":"l","line":3,"message":"slow"}]}`
+		"findings":[{"code":"slow-link","node":"a","switch":"l2","domain":"l","line":3,"message":"slow"}]}`
 	var tree topology.Tree
 	require.NoError(t, json.Unmarshal([]byte(stored), &tree))
 	assert.Equal(t, topology.Peer{NVLinks: 18, PCIe: topology.DistanceSelf}, tree.Node(0).Inside.Between(0, 0))

@@ -78,7 +78,8 @@ func escapeLen(b []byte) int {
 		case b[1] == ']': // a window title, ended by a bell or another escape
 			if c == '\a' {
 				return i + 1
-			} else if c == esc {
+			}
+			if c == esc {
 				return i
 			}
 		case b[1] == '(' || b[1] == ')': // a character set

@@ -2,10 +2,12 @@ package topocmd
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/allot-sched/allot/internal/topofile"
+	"github.com/allot-sched/allot/internal/toponame"
 	"github.com/allot-sched/allot/topology"
 )
 
@@ -119,4 +121,31 @@ func (c *combination) finish(t *topology.Tree) (*topology.Tree, error) {
 		}
 	}
 	return topology.Build(nodes, findings...)
+}
+
+var trimTiers = topofile.Param{Name: "trimTiers", Usage: "how many tiers to take off the top", Remote: true}
+
+func trim(t *topology.Tree, p topofile.Params) (*topology.Tree, error) {
+	var n int
+	if err := topofile.Get(p, trimTiers.Name, &n); err != nil || n == 0 {
+		return t, err
+	}
+	if n < 0 || n >= t.Tiers() {
+		return nil, requestError{fmt.Errorf("cannot trim %d of %s", n, plural(t.Tiers(), "tier"))}
+	}
+	// A domain is known by its parent and name, so those that lose their parents
+	// need names of their own.
+	top, names := t.Tiers()-n-1, toponame.Domains(t)
+	nodes := slices.Clone(t.Nodes())
+	for i := range nodes {
+		path := slices.Clone(nodes[i].Path[:min(len(nodes[i].Path), top+1)])
+		for tier := len(path) - 1; tier >= 0; tier-- {
+			if path[tier] != "" {
+				path[tier] = names[tier][t.DomainOf(i, tier)]
+				break
+			}
+		}
+		nodes[i].Path = path
+	}
+	return topology.Build(nodes, t.Findings()...)
 }

@@ -50,6 +50,7 @@ func formatsCommand(providers []Provider) *cobra.Command {
 			for _, p := range providers {
 				listEntry(w, p.Name, p.Summary, p.Params)
 			}
+			listEntry(w, "(any source)", "", []topofile.Param{trimTiers})
 			fmt.Fprintln(w, "\nTargets (--to NAME; parameters by --set KEY=VALUE)")
 			for _, t := range targets() {
 				listEntry(w, t.Name, t.Summary, t.Params)

@@ -171,6 +171,14 @@ func TestT6SchedulerNames(t *testing.T) {
 		mustTopo(t, "convert", tempFile(t, "SwitchName=l Nodes=i-[1-2]"), "--to", "slurm-tree", "--instances", tempFile(t, "i-1: gpu1")))
 }
 
+func TestTrimTiersKeepsLikeNamesApart(t *testing.T) {
+	file := tempFile(t, `{"kind": "allot.topology", "version": 1, "nodes": [
+		{"name": "a", "path": ["r1", "b1"]}, {"name": "b", "path": ["r1", "b2"]}, {"name": "c", "path": ["r2", "b2"]}]}`)
+	assert.Regexp(t, `^SwitchName=r1-\w+ Nodes=[ab]\nSwitchName=r1-\w+ Nodes=[ab]\nSwitchName=r2 Nodes=c\n$`,
+		mustTopo(t, "convert", file, "--with", "trimTiers=1", "--to", "slurm-tree"))
+	assert.ErrorContains(t, topo(t, "convert", file, "--with", "trimTiers=2").err, "cannot trim 2 of 2 tiers")
+}
+
 func TestSlurmParameters(t *testing.T) {
 	conf := tempFile(t, twoRacksConf+"BlockName=a Nodes=gpu[001-003]\nBlockName=b Nodes=gpu[004-006]")
 	assert.Contains(t, mustTopo(t, "convert", conf, "--to", "slurm-block", "--set", "blockSizes=3,12"), "BlockName=empty2\nBlockSizes=3,12\n")

@@ -130,7 +130,7 @@ func (p requestPolicy) admitProvider(j *job, r generateRequest) (err error) {
 		s.creds = r.Provider.Creds
 	}
 	j.provider = cmp.Or(provider.Name, j.provider)
-	if s.params, err = overlay(s.params, r.Provider.Params, provider.Params); err != nil {
+	if s.params, err = overlay(s.params, r.Provider.Params, append([]topofile.Param{trimTiers}, provider.Params...)); err != nil {
 		return fmt.Errorf("provider %s: %w", j.provider, err)
 	}
 	return nil

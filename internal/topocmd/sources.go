@@ -130,7 +130,7 @@ func (s *sources) load(ctx context.Context) (none topofile.Content, err error) {
 	}
 	all := newCombination(nodes, keep)
 
-	var declared []topofile.Param
+	declared := []topofile.Param{trimTiers}
 	var files []topofile.Content
 	for _, arg := range s.files {
 		c, params, err := s.readFile(arg)
@@ -169,6 +169,9 @@ func (s *sources) load(ctx context.Context) (none topofile.Content, err error) {
 	c, err := all.result()
 	if err == nil && c.Tree != nil {
 		c.Tree, err = topofile.Select(c.Tree, s.hosts)
+	}
+	if err == nil && c.Tree != nil {
+		c.Tree, err = trim(c.Tree, s.params)
 	}
 	if err != nil {
 		return none, fmt.Errorf("%s: %w", s, err)

@@ -2,6 +2,7 @@ package topocmd
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"html"
 	"io"
@@ -100,8 +101,8 @@ func drawTreeSVG(w io.Writer, t *topology.Tree) {
 	for _, f := range t.Findings() {
 		if f.Node != "" {
 			p.byNode[f.Node] = append(p.byNode[f.Node], f.String())
-		} else if f.Switch != "" {
-			p.bySwitch[f.Switch] = append(p.bySwitch[f.Switch], f.String())
+		} else if name := cmp.Or(f.Domain, f.Switch); name != "" {
+			p.bySwitch[name] = append(p.bySwitch[name], f.String())
 		}
 	}
 	p.text(margin, margin+12, "title", summary(t))
@@ -121,7 +122,7 @@ func drawTreeSVG(w io.Writer, t *topology.Tree) {
 	if len(t.Accelerators()) > 0 {
 		legend += ", coloured by NVLink domain"
 	}
-	if len(p.byNode) > 0 {
+	if len(p.byNode)+len(p.bySwitch) > 0 {
 		legend += "; a red ring marks a finding"
 	}
 	p.text(p.hostsAt, y, "note", legend)

@@ -105,6 +105,7 @@ func TestParseYAML(t *testing.T) {
 
 	for want, edit := range map[string][2]string{
 		`line 14: unknown key "node"`:                   {"nodes: a[", "node: a["},
+		"line 15: a second document":                    {"- topology: rest", "---\n- topology: rest"},
 		`line 13: host list "a[1-"`:                     {"nodes: a[1-2]", "nodes: a[1-"},
 		"line 4: a value of the wrong kind (str `two`)": {"[2]", "[two]"},
 	} {

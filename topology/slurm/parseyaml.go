@@ -52,6 +52,17 @@ func ParseYAML(text []byte) (*topology.Tree, error) {
 	if err := dec.Decode(&entries); err != nil && !errors.Is(err, io.EOF) {
 		return nil, plaintext.YAMLError(err)
 	}
+	for {
+		var more yaml.Node
+		if err := dec.Decode(&more); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, plaintext.YAMLError(err)
+		}
+		if len(more.Content) > 0 && more.Content[0].ShortTag() != "!!null" {
+			return nil, fmt.Errorf("line %d: a second document; the topologies must be one list", more.Line)
+		}
+	}
 	if i := slices.IndexFunc(entries, func(e yamlEntry) bool { return e.Default }); i > 0 {
 		entries[0], entries[i] = entries[i], entries[0]
 	}
