@@ -49,11 +49,22 @@ func (e *Endpoint) buffer(r *core.RPC, n int) []byte {
 	if n <= maxInline {
 		return make([]byte, n)
 	}
-	go func() {
+	go e.allocate(r, n)
+	return nil
+}
+
+// allocate makes one buffer at a time, and only if it is still needed. Otherwise
+// calls that are begun and cancelled in a rush could outrun the memory's books.
+func (e *Endpoint) allocate(r *core.RPC, n int) {
+	e.allocating.Lock()
+	defer e.allocating.Unlock()
+	e.mu.Lock()
+	needed := r.Awaits(n)
+	e.mu.Unlock()
+	if needed {
 		buf := make([]byte, n)
 		now := e.lock()
 		e.core.Supply(now, r, buf)
 		e.flushAndUnlock(now)
-	}()
-	return nil
+	}
 }

@@ -29,6 +29,8 @@ type Endpoint struct {
 	stopped chan struct{} // Closed when the loops are to end.
 	closing sync.Once
 
+	allocating sync.Mutex // Taken before mu.
+
 	// woken counts the callers and handlers that have been given work and have yet to run.
 	woken atomic.Int32
 	// backlog asks the sending loop to go on where another goroutine left off.

@@ -81,10 +81,15 @@ func (c *Core) startReceiving(now time.Duration, r *RPC, f *wire.Frame) {
 	}
 }
 
+// Awaits reports whether r still needs the n bytes that Host.Buffer put off.
+func (r *RPC) Awaits(n int) bool {
+	return r.state == receiving && r.in.admitted && r.in.length == n && len(r.in.buf) < n
+}
+
 // Supply provides the buffer that Host.Buffer put off.
 func (c *Core) Supply(now time.Duration, r *RPC, buf []byte) {
 	m := &r.in
-	if r.state != receiving || !m.admitted || len(m.buf) == m.length || len(buf) != m.length {
+	if !r.Awaits(len(buf)) {
 		return
 	}
 	kept := copy(buf, m.buf)

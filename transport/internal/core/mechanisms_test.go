@@ -268,3 +268,15 @@ func TestSessionsAreBoundedAndExpire(t *testing.T) {
 	assert.ErrorIs(t, c.rpc.Err, errPeerClosed)
 	assert.False(t, busy.ended)
 }
+
+func TestABurstOfCallsIsScheduled(t *testing.T) {
+	n, server, client := pair(t)
+	n.delay = 10 * ms
+	var calls []*simCall
+	for range 100 {
+		calls = append(calls, client.call(server, 8000, 4))
+	}
+	n.run(2*n.delay - ms)
+	assert.Less(t, client.core.stats.BytesSent, uint64(2*defaultTuning.Burst), "sent before any answer could come")
+	n.succeed(time.Second, calls...)
+}

@@ -31,8 +31,9 @@ type outgoing struct {
 	blindLevel, level uint8 // For unscheduled and for granted bytes.
 	lowest            uint8 // Of all levels used.
 
-	blind int  // Its part of tuning.blind.
-	heard bool // The receiver knows of it.
+	rationed bool // Its unscheduled bytes have yet to be taken out of the session's burst.
+	blind    int  // Its part of tuning.blind.
+	heard    bool // The receiver knows of it.
 
 	left      int // Its key in Core.sendable.
 	heapPlace int
@@ -53,17 +54,16 @@ func (c *Core) startSending(now time.Duration, r *RPC) {
 	switch allowed := t.theirs.Unscheduled; {
 	case length <= min(packet, typicalPacket):
 		m.unscheduled = length
-	case r.incast && !r.caller, t.blind >= t.theirs.Burst:
+	case r.incast && !r.caller, allowed == 0:
 		m.fence = true // It only announces the length.
 	case length <= allowed:
-		m.unscheduled, m.blind = length, length
+		m.unscheduled, m.rationed = length, true
 	default:
 		if allowed > packet {
 			allowed -= allowed % packet
 		}
-		m.unscheduled, m.blind, m.fence = allowed, allowed, allowed == 0
+		m.unscheduled, m.rationed = allowed, true
 	}
-	t.blind += m.blind
 	m.granted, m.blindLevel = m.unscheduled, t.theirs.Level(length)
 	m.lowest = m.blindLevel
 	if m.unscheduled > packet {
@@ -159,9 +159,26 @@ func (c *Core) onResend(now time.Duration, r *RPC, f *wire.Frame) {
 	c.requeue(r)
 }
 
+// ration lets a message keep its unscheduled bytes only if the receiver is not
+// already owed a burst. It is decided as the first byte is about to leave, so
+// that long messages which wait their turn take nothing from short ones.
+func (m *outgoing) ration(t *tuning) {
+	switch m.rationed = false; {
+	case m.heard:
+	case t.blind >= t.theirs.Burst:
+		m.unscheduled, m.granted = 0, 0
+	default:
+		m.blind = m.unscheduled
+		t.blind += m.blind
+	}
+}
+
 // sendFrame packs the next frame of a message, and returns how many bytes of it that held.
 func (c *Core) sendFrame(now time.Duration, r *RPC) (n int) {
 	m, s := &r.out, r.session
+	if m.rationed {
+		m.ration(&s.tuning)
+	}
 	f := wire.Frame{Kind: wire.Data, Flags: r.messageFlag(), ID: r.id, Length: len(m.data), Offset: m.sent}
 	if m.failed {
 		f.Flags |= wire.Failed
