@@ -35,6 +35,21 @@ func TestF2LevelGroupsDoNotEvict(t *testing.T) {
 	}
 }
 
+func TestF2LevelGroupsDoNotEvictByReservation(t *testing.T) {
+	w := pool{nodes: 4, shares: equalShares("a", "b")}.world(t)
+	w.submitMany(3, "a", "a", 16)
+	w.submitMany(3, "b", "b", 16)
+	w.run(3 * day)
+	assert.Empty(t, w.victims(), "gangs")
+
+	w = pool{nodes: 4, shares: equalShares("a", "b", "c")}.world(t)
+	for _, g := range []string{"a", "b", "c"} {
+		w.submitMany(20, g, g, 1)
+	}
+	w.run(3 * day)
+	assert.Empty(t, w.victims(), "shares that do not come out even")
+}
+
 func TestF3EvictsJustEnough(t *testing.T) {
 	for _, gpus := range []int{4, 3} {
 		w := pool{nodes: 1, shares: equalShares("a", "b")}.world(t)
@@ -164,6 +179,14 @@ func TestF12AGroupDoesNotEvictItself(t *testing.T) {
 	for i, k := range jobs {
 		assert.Equal(t, []time.Duration{time.Duration(i/12) * 10 * hour}, k.starts)
 	}
+}
+
+func TestF12GangsOfOneGroupRunInOrder(t *testing.T) {
+	w := pool{nodes: 4, shares: equalShares("a")}.world(t)
+	w.submitMany(5, "j", "a", 16, lasting(10*hour))
+	w.run(2 * day)
+	assert.Empty(t, w.victims())
+	assert.Empty(t, w.active)
 }
 
 func TestF15AnOutagePutsNobodyInDebt(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/allot-sched/allot/placement"
 )
 
 type state uint8
@@ -113,7 +115,10 @@ func (e *Engine) checkLimits(job *Job, g *group, f *form) error {
 	}
 	if len(e.nodes) > 0 {
 		if err := e.cluster.Check(f.shape); err != nil {
-			return fmt.Errorf("%w: %w", ErrNeverFits, err)
+			if blocked, ok := errors.AsType[*placement.Blocked](err); ok {
+				err = blocked
+			}
+			return fmt.Errorf("%w: on the empty pool, %w", ErrNeverFits, err)
 		}
 	}
 	return nil

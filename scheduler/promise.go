@@ -57,18 +57,33 @@ func (e *Engine) earliest(j *job, scope placement.Scope) bool {
 	return true
 }
 
-// gatherAll lists the runs that a reservation for a job may evict.
+// gatherAll lists the runs that a reservation for a job may be planned over.
 func (e *Engine) gatherAll(j *job) {
 	e.candidates = e.candidates[:0]
-	large, wait := e.large(j.form), e.policy.CheckpointWait
+	large, starved, wait := e.large(j.form), e.starved(j.group), e.policy.CheckpointWait
 	if large {
 		wait = min(wait, justSaved) // Its many victims will not all save at once.
 	}
 	for _, holder := range e.holderAt {
-		if holder != nil && (large || holder.resumable || !holder.budgeted()) {
+		if holder != nil && e.mayDisplace(j, holder, large, starved) {
 			e.offer(holder, e.afterSave(holder, wait))
 		}
 	}
+}
+
+// mayDisplace keeps reservations from becoming a way for equals to evict each
+// other in turn. A large gang passes over anything smaller, whatever the
+// standings; a smaller job only over groups that it leads, unless it is starved.
+func (e *Engine) mayDisplace(j, holder *job, large, starved bool) bool {
+	switch {
+	case !holder.budgeted() || holder.state == stopping || large && holder.form.units < j.form.units:
+		return true
+	case holder.group == j.group || !large && !holder.resumable:
+		return false
+	case large && e.aboveShare(holder.group) || !large && starved:
+		return true
+	}
+	return e.books.Leads(j.group.id, holder.group.id, e.policy.MarginPercent)
 }
 
 func (e *Engine) unreservedScope(j *job) placement.Scope {

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/allot-sched/allot/placement"
@@ -49,7 +50,7 @@ type Reason struct {
 
 // String gives the reason as a sentence, whose wording may change.
 func (r Reason) String() string {
-	text, remaining := string(r.Code), r.Remaining.Round(time.Second)
+	text, remaining := string(r.Code), spell(r.Remaining)
 	switch r.Code {
 	case ReasonVictimsExiting:
 		text = fmt.Sprintf("room is held for it, and the runs there have %v left to exit", remaining)
@@ -74,12 +75,24 @@ func (r Reason) String() string {
 	case ReasonStanding:
 		text = fmt.Sprintf("its group has used %.0f%% of its budget, and may not evict the runs in its way", 100*r.Ratio)
 	case ReasonProtected:
-		text = fmt.Sprintf("the runs in its way are protected for another %v", remaining)
+		text = fmt.Sprintf("the runs in its way are protected for another %v, unless they finish sooner", remaining)
 	case ReasonNothingIdle:
 		text = "it is unbudgeted, and too little is idle"
 	}
 	if r.Blocked != nil {
 		text += ": " + r.Blocked.String()
+	}
+	return text
+}
+
+// spell writes a duration without the parts that are zero or too fine: 7h50m.
+func spell(d time.Duration) string {
+	if d < time.Minute {
+		return d.Round(time.Second).String()
+	}
+	text := strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
+	if hours, whole := strings.CutSuffix(text, "h0m"); whole {
+		return hours + "h"
 	}
 	return text
 }
