@@ -1,1 +1,733 @@
 openapi: 3.0.3
+info:
+  title: allot
+  version: "1"
+  license: {name: Apache-2.0}
+  description: >-
+    The API of allot's server. A body is limited to 1 MiB, and may have no
+    unknown field. Later releases may add fields to answers, and values to their
+    enums. A standby answers 307 with the leader's address. Each operation's
+    x-role is the least role that may call it.
+security: [{token: []}]
+paths:
+  /v1/status:
+    get:
+      operationId: getStatus
+      summary: Say whether this server leads
+      security: []
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/openapi.yaml:
+    get:
+      operationId: getOpenAPI
+      summary: Get this file
+      security: []
+      responses:
+        "200": {description: The content., content: {application/yaml: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/whoami:
+    get:
+      operationId: whoAmI
+      summary: Describe the token
+      x-role: viewer
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/Token"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/events:
+    get:
+      operationId: streamEvents
+      summary: Follow changes, as server-sent events whose data is an Event
+      x-role: viewer
+      parameters:
+        - {name: after, in: query, schema: {type: string}, description: "The id of the last event seen."}
+        - {name: Last-Event-ID, in: header, schema: {type: string}, description: "The same."}
+      responses:
+        "200": {description: The content., content: {text/event-stream: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs:
+    post:
+      operationId: submit
+      summary: Submit a job or an array
+      x-role: user
+      parameters:
+        - {name: Idempotency-Key, in: header, schema: {type: string}, description: "Makes the request safe to repeat for a day. The same key with another body is a conflict."}
+        - {name: dry_run, in: query, schema: {type: boolean}, description: "Only check it."}
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/JobSpec"}}}}
+      responses:
+        "200": {description: A dry run passed., content: {application/json: {schema: {$ref: "#/components/schemas/Submitted"}}}}
+        "201": {description: It is durable., content: {application/json: {schema: {$ref: "#/components/schemas/Submitted"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listJobs
+      summary: List jobs in order of id
+      x-role: viewer
+      parameters:
+        - {$ref: "#/components/parameters/limit"}
+        - {$ref: "#/components/parameters/after"}
+        - {name: all, in: query, schema: {type: boolean}, description: "Include jobs that have ended."}
+        - {name: state, in: query, schema: {type: array, items: {$ref: "#/components/schemas/JobState"}}, description: "Any of these states."}
+        - {name: pool, in: query, schema: {type: string}, description: "In this pool."}
+        - {name: group, in: query, schema: {type: string}, description: "In this subtree."}
+        - {name: user, in: query, schema: {type: string}, description: "Of this user."}
+        - {name: node, in: query, schema: {type: string}, description: "On this node, now or when they ended."}
+        - {name: array, in: query, schema: {type: string}, description: "The tasks of this array."}
+        - {name: newest, in: query, schema: {type: boolean}, description: "From the highest id down."}
+        - {name: explain, in: query, schema: {type: boolean}, description: "Add `why` to waiting jobs: the first 500, or as many as a second allows."}
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/JobPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      operationId: getJob
+      summary: Get a job
+      x-role: viewer
+      parameters:
+        - {name: while, in: query, schema: {$ref: "#/components/schemas/JobState"}, description: "Wait up to 25 seconds while it is in this state."}
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/why:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      operationId: explainJob
+      summary: Explain a job's state
+      x-role: viewer
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/Why"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/cancel:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: cancelJob
+      summary: Cancel a job, or a whole array
+      x-role: user
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/Cancelled"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/requeue:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: requeueJob
+      summary: Stop a resumable job, and queue it in the pool that it was submitted to
+      x-role: user
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/log:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      operationId: streamLog
+      summary: Read a job's output
+      x-role: user
+      parameters:
+        - {name: attempt, in: query, schema: {type: integer}, description: "The last by default."}
+        - {name: rank, in: query, schema: {type: integer}, description: "0 by default."}
+        - {name: offset, in: query, schema: {type: integer}, description: "The first byte wanted; a negative one counts from the end."}
+        - {name: follow, in: query, schema: {type: boolean}, description: "Wait for the attempt to start, and go on until it ends."}
+      responses:
+        "200": {$ref: "#/components/responses/Log"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/terminal:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      operationId: streamTerminal
+      summary: Read your session's terminal
+      x-role: user
+      parameters:
+        - {name: attempt, in: query, schema: {type: integer}, description: "The last by default."}
+        - {name: rank, in: query, schema: {type: integer}, description: "0 by default."}
+        - {name: offset, in: query, schema: {type: integer}, description: "The first byte wanted; a negative one counts from the end."}
+        - {name: follow, in: query, schema: {type: boolean}, description: "Wait for the attempt to start, and go on until it ends."}
+      responses:
+        "200": {$ref: "#/components/responses/Log"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: writeTerminal
+      summary: Type into your session, at most 32 KiB at a time
+      x-role: user
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/TerminalInput"}}}}
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/pools:
+    get:
+      operationId: listPools
+      summary: List the pools
+      x-role: viewer
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/PoolPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/pools/{pool}/topology:
+    parameters: [{$ref: "#/components/parameters/pool"}]
+    get:
+      operationId: getTopology
+      summary: Get a pool's topology
+      x-role: viewer
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/Topology"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/pools/{pool}/budgets:
+    parameters: [{$ref: "#/components/parameters/pool"}]
+    get:
+      operationId: getBudgets
+      summary: Get a pool's groups and standings
+      x-role: viewer
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/Budgets"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: applyBudgets
+      summary: Replace a pool's budgets
+      x-role: manager
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/BudgetPlan"}}}}
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/BudgetDiff"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/pools/{pool}/moves:
+    parameters: [{$ref: "#/components/parameters/pool"}]
+    post:
+      operationId: moveGroup
+      summary: Rename or move a group
+      x-role: manager
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/GroupMove"}}}}
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/pools/{pool}/chart:
+    parameters: [{$ref: "#/components/parameters/pool"}]
+    get:
+      operationId: getChart
+      summary: Get a pool's groups over time
+      x-role: viewer
+      parameters:
+        - {name: span, in: query, schema: {type: string}, description: "How far back; 24h by default."}
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/Chart"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/usage:
+    get:
+      operationId: getUsage
+      summary: Add up usage by group and user
+      x-role: viewer
+      parameters:
+        - {name: pool, in: query, schema: {type: string}, description: "Every pool by default."}
+        - {name: from, in: query, schema: {type: string, format: date-time}, description: "A week before `to` by default."}
+        - {name: to, in: query, schema: {type: string, format: date-time}, description: "Now by default."}
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/Usage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/nodes:
+    get:
+      operationId: listNodes
+      summary: List nodes by name
+      x-role: viewer
+      parameters:
+        - {$ref: "#/components/parameters/limit"}
+        - {$ref: "#/components/parameters/after"}
+        - {name: pool, in: query, schema: {type: string}, description: "In this pool."}
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/NodePage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/nodes/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: getNode
+      summary: Get a node
+      x-role: viewer
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/Node"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: removeNode
+      summary: Forget an empty or silent node, and revoke its certificate
+      x-role: admin
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/nodes/{name}/drain:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: drainNode
+      summary: Drain or cordon a node
+      x-role: admin
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Drain"}}}}
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/nodes/{name}/undrain:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: undrainNode
+      summary: Return a node to service
+      x-role: admin
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/tokens:
+    post:
+      operationId: createToken
+      summary: Make a token
+      x-role: admin
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/TokenSpec"}}}}
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/Token"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listTokens
+      summary: List your tokens, or all for an administrator
+      x-role: viewer
+      parameters:
+        - {$ref: "#/components/parameters/limit"}
+        - {$ref: "#/components/parameters/after"}
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/TokenPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/tokens/{id}:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    delete:
+      operationId: revokeToken
+      summary: Revoke one of those
+      x-role: viewer
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/audit:
+    get:
+      operationId: listAudit
+      summary: Read the audit log, newest first
+      x-role: manager
+      parameters:
+        - {$ref: "#/components/parameters/limit"}
+        - {$ref: "#/components/parameters/after"}
+      responses:
+        "200": {description: The answer., content: {application/json: {schema: {$ref: "#/components/schemas/AuditEntryPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/reload:
+    post:
+      operationId: reload
+      summary: Read the server's files again
+      x-role: admin
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/backup:
+    get:
+      operationId: backup
+      summary: Get the whole stored state
+      x-role: admin
+      responses:
+        "200": {description: The content., content: {application/gzip: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  parameters:
+    id: {name: id, in: path, required: true, schema: {type: string}}
+    name: {name: name, in: path, required: true, schema: {type: string}}
+    pool: {name: pool, in: path, required: true, schema: {type: string}, description: "A pool's name, or - for the default pool."}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 500}}
+    after: {name: after, in: query, schema: {type: string}, description: "The `next` of the page before."}
+  responses:
+    Error: {description: A failure., content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+    Log:
+      description: The output. The body is broken off unless it is complete; ask again from where it ended.
+      headers:
+        Allot-Attempt: {schema: {type: integer}, description: "Zero if the job has not run."}
+        Allot-Offset: {schema: {type: integer}, description: "Of the body's first byte."}
+      content: {text/plain: {schema: {type: string}}}
+  schemas:
+    Error:
+      description: "Error is the body of every failed request."
+      type: object
+      required: [code, message]
+      properties:
+        code: {$ref: "#/components/schemas/Code"}
+        message: {type: string}
+        leader: {type: string, description: "`leader` is the leader's URL, with the code not-leader."}
+    Status:
+      description: "Status is what a server says of itself. It needs no token."
+      type: object
+      required: [leading, epoch, time]
+      properties:
+        leading: {type: boolean, description: "`leading` is true of the one server that takes requests."}
+        leader: {type: string, description: "`leader` is the URL of the leader, if one is known."}
+        epoch: {type: integer, format: int64, description: "`epoch` grows each time that a server begins to lead."}
+        time: {type: string, format: date-time}
+        problem: {type: string, description: "`problem` says why the server is neither leading nor standing by."}
+    Event:
+      description: "Event is a change, sent once it is durable. The stream is in the format of server-sent events: \"id: `id`\", \"data: JSON\", and an empty line."
+      type: object
+      required: [id, time, kind]
+      properties:
+        id: {type: string, description: "`id` resumes the stream after this event, as \"after\" or Last-Event-`id`."}
+        time: {type: string, format: date-time}
+        kind: {$ref: "#/components/schemas/EventKind"}
+        pool: {type: string}
+        name: {type: string}
+        state: {type: string, description: "`state` is the job's or node's new state, or \"removed\"."}
+    JobSpec:
+      description: "JobSpec is what a user asks for. Only `command` is required, and not even that for a session."
+      type: object
+      properties:
+        name: {type: string}
+        pool: {type: string, description: "`pool` defaults to the server's default pool."}
+        group: {type: string, description: "`group` pays. It may be left out if the user can charge only one."}
+        command: {type: array, items: {type: string}}
+        dir: {type: string}
+        env: {type: object, additionalProperties: {type: string}}
+        nodes: {type: integer, description: "`nodes` is the size of the gang, 1 by default. The command runs once on each."}
+        gpus: {type: integer, description: "`gpus`, `cpus` (cores), `memory` (bytes) and `resources` are per node. A job that names no `cpus` and no `gpus` gets one core."}
+        cpus: {type: number}
+        memory: {type: integer, format: int64}
+        resources: {type: object, additionalProperties: {type: integer, format: int64}}
+        exclusive: {type: boolean, description: "`exclusive` takes whole nodes."}
+        selector: {type: object, additionalProperties: {type: string}, description: "`selector` holds labels that the nodes must have."}
+        avoid: {type: array, items: {type: string}}
+        tier: {type: string, description: "`tier` is the domain that the gang must fit in, and `prefer_tier` one that it should: \"tier-0\" (a leaf), \"tier-1\" and so on, or \"accelerator\"."}
+        prefer_tier: {type: string}
+        segment: {type: integer, description: "`segment` applies `tier` to each so many nodes instead of to the whole gang."}
+        min_runtime: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "`min_runtime` is how long each run is protected. Zero is unbudgeted."}
+        time_limit: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "`time_limit` stops a run that has lasted so long. Zero is no limit."}
+        resumable: {type: boolean}
+        grace: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "`grace` is the time between SIGTERM and SIGKILL, 30 seconds by default."}
+        array: {type: array, items: {type: integer}, description: "`array` makes one job for each of these indexes. Their ids are the array's, an underscore and the index. It is left out of a Job."}
+        session: {allOf: [{$ref: "#/components/schemas/SessionSpec"}], description: "`session` makes the job a terminal. It has one node, and is resumable."}
+    SessionSpec:
+      description: "SessionSpec says how a session outlives an eviction."
+      type: object
+      properties:
+        save: {type: string, description: "`save` and `restore` are shell commands. `save` runs before an eviction, and `restore` before each later attempt."}
+        restore: {type: string}
+        park_pool: {type: string, description: "`park_pool`, if set, is where the session goes on after an eviction, with no GPUs. A requeue brings it back."}
+    Submitted:
+      description: "Submitted answers a submission."
+      type: object
+      required: [jobs]
+      properties:
+        id: {type: string, description: "`id` is the job's or the array's. It is empty after a dry run."}
+        jobs: {type: integer}
+    Cancelled:
+      description: "Cancelled answers a cancellation."
+      type: object
+      required: [jobs]
+      properties:
+        jobs: {type: integer, description: "`jobs` is how many had not ended yet."}
+    Job:
+      description: "Job is a submitted job, or one task of an array."
+      type: object
+      required: [id, user, group, state, pool, gpus, spec, submitted]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        user: {type: string}
+        group: {type: string}
+        state: {$ref: "#/components/schemas/JobState"}
+        pool: {type: string, description: "`pool` is where it is now, which for a parked session is not `spec`.`pool`."}
+        gpus: {type: integer, description: "`gpus` is how many it needs there in all."}
+        spec: {allOf: [{$ref: "#/components/schemas/JobSpec"}], description: "`spec` has its defaults filled in. Only its owner and administrators see Env."}
+        submitted: {type: string, format: date-time}
+        started: {type: string, format: date-time, description: "`started` is the start of the last attempt, unless the job waits."}
+        ended: {type: string, format: date-time}
+        exit_code: {type: integer, description: "`exit_code` is set once the job is final, if a process of it has exited. It is 128 plus the number of a fatal signal."}
+        message: {type: string, description: "`message` says why it is stopping, or how it ended."}
+        attempts: {type: array, items: {$ref: "#/components/schemas/Attempt"}, description: "`attempts` holds the last hundred runs, oldest first."}
+        why: {allOf: [{$ref: "#/components/schemas/Why"}], description: "`why` is set on a waiting job if the listing was asked to explain."}
+    Attempt:
+      description: "Attempt is one run of a job."
+      type: object
+      required: [number, pool, ranks, started]
+      properties:
+        number: {type: integer}
+        pool: {type: string}
+        ranks: {type: array, items: {$ref: "#/components/schemas/Rank"}}
+        started: {type: string, format: date-time}
+        protected_until: {type: string, format: date-time}
+        checkpoint: {type: string, format: date-time}
+        evicted: {type: string, format: date-time, description: "`evicted` is when it was told to stop, `cause` why, and `for` the job that got the room."}
+        cause: {type: string}
+        for: {type: string}
+        ended: {type: string, format: date-time}
+        outcome: {type: string, description: "`outcome` is \"finished\", \"interrupted\" or \"launch-failed\"."}
+        exit_code: {type: integer}
+        message: {type: string}
+    Rank:
+      description: "Rank is one node of a gang."
+      type: object
+      required: [node]
+      properties:
+        node: {type: string}
+        gpus: {type: array, items: {type: integer}}
+    Why:
+      description: "Why explains a job's state."
+      type: object
+      required: [code, text]
+      properties:
+        code: {type: string, description: "`code` is a stable name for the reason that it waits, or else its state."}
+        text: {type: string, description: "`text` is one plain sentence."}
+        jobs_ahead: {type: integer, description: "`jobs_ahead` counts the jobs that go first, and `ahead` names a few."}
+        ahead: {type: array, items: {type: string}}
+        start: {type: string, format: date-time, description: "`start` is when it should start, if that is known. It is an estimate unless `promise` is set."}
+        promise: {type: boolean}
+    TerminalInput:
+      description: "TerminalInput is what a session's user typed, a new size for the window, or both."
+      type: object
+      properties:
+        data: {type: string, format: byte}
+        rows: {type: integer}
+        cols: {type: integer}
+    Node:
+      description: "Node is a machine that has joined."
+      type: object
+      required: [name, pool, state, gpus, cpus, memory]
+      properties:
+        name: {type: string}
+        pool: {type: string}
+        state: {$ref: "#/components/schemas/NodeState"}
+        note: {type: string, description: "`note` says why it is not healthy."}
+        since: {type: string, format: date-time}
+        fault: {type: string, description: "`fault` is what its checks report, even if that has not made it drain."}
+        needs_operator: {type: boolean, description: "`needs_operator` is set when automatic repair has given up on it."}
+        repairs: {type: integer, description: "`repairs` counts those of the last day."}
+        last_seen: {type: string, format: date-time}
+        address: {type: string}
+        gpus: {type: integer}
+        bad_gpus: {type: array, items: {type: integer}}
+        cpus: {type: number}
+        memory: {type: integer, format: int64}
+        labels: {type: object, additionalProperties: {type: string}}
+        pretend: {type: boolean, description: "`pretend` is set if its `gpus` are not real."}
+        path: {type: array, items: {type: string}, description: "`path` names its domains from the leaf outward."}
+        accelerator: {type: string}
+        runs: {type: array, items: {$ref: "#/components/schemas/NodeRun"}}
+        reserved_for: {type: string}
+    NodeRun:
+      description: "NodeRun is a job's part of a node."
+      type: object
+      required: [job, user, group]
+      properties:
+        job: {type: string}
+        user: {type: string}
+        group: {type: string}
+        gpus: {type: array, items: {type: integer}}
+        unbudgeted: {type: boolean}
+        protected: {type: boolean}
+    Drain:
+      description: "Drain takes a node out of service until it is undrained."
+      type: object
+      properties:
+        reason: {type: string}
+        cordon: {type: boolean, description: "`cordon` only stops new work, and evicts nothing."}
+    Pool:
+      description: "Pool is a set of nodes with its own budgets and queue. Its sizes, and those of its groups, are in GPUs, in cores if `resource` is \"cpu\", or else in units of `resource`."
+      type: object
+      required: [name, resource, window, nodes, capacity, used, running_jobs, waiting_jobs]
+      properties:
+        name: {type: string}
+        default: {type: boolean}
+        resource: {type: string}
+        window: {$ref: "#/components/schemas/Duration"}
+        nodes: {type: integer}
+        capacity: {type: number, description: "`capacity` counts healthy nodes only."}
+        used: {type: number}
+        running_jobs: {type: integer}
+        waiting_jobs: {type: integer}
+    Topology:
+      description: "Topology is how a pool's nodes are wired."
+      type: object
+      required: [nodes]
+      properties:
+        nodes: {type: array, items: {$ref: "#/components/schemas/TopologyNode"}, description: "`nodes` are in tree order. Some may never have joined."}
+    Budget:
+      description: "Budget is one group's claim on a pool."
+      type: object
+      required: [group, share]
+      properties:
+        group: {type: string, description: "`group` is a path, such as \"vision/video\"."}
+        share: {type: number, description: "`share` is a weight among the group's siblings."}
+        changes: {type: array, items: {$ref: "#/components/schemas/ShareChange"}}
+        cap: {type: number, description: "`cap` limits what the group holds at once. Zero is no limit."}
+    ShareChange:
+      description: "ShareChange gives a group a new share from a time on."
+      type: object
+      required: [at, share]
+      properties:
+        at: {type: string, format: date-time}
+        share: {type: number}
+    Group:
+      description: "Group is a budget and how the group stands against it."
+      type: object
+      required: [group, share, leaf, fraction, entitled_hours, used_hours, owed_hours, running, waiting, unbudgeted]
+      properties:
+        group: {type: string, description: "`group` is a path, such as \"vision/video\"."}
+        share: {type: number, description: "`share` is a weight among the group's siblings."}
+        changes: {type: array, items: {$ref: "#/components/schemas/ShareChange"}}
+        cap: {type: number, description: "`cap` limits what the group holds at once. Zero is no limit."}
+        leaf: {type: boolean}
+        fraction: {type: number, description: "`fraction` is its part of the whole pool, from 0 to 1."}
+        entitled_hours: {type: number, description: "The hours are GPU-hours (or the like) within the window. Owed is entitled less used, and is negative for a group that is over its budget."}
+        used_hours: {type: number}
+        owed_hours: {type: number}
+        running: {type: number, description: "`running` and `waiting` are budgeted; `unbudgeted` is running."}
+        waiting: {type: number}
+        unbudgeted: {type: number}
+        starved: {type: boolean}
+    Budgets:
+      description: "Budgets is a pool's tree of groups, each parent before its children."
+      type: object
+      required: [pool, resource, window, groups]
+      properties:
+        pool: {type: string}
+        resource: {type: string}
+        window: {$ref: "#/components/schemas/Duration"}
+        groups: {type: array, items: {$ref: "#/components/schemas/Group"}}
+    BudgetPlan:
+      description: "BudgetPlan replaces a pool's budgets. A manager's plan may differ from the present one only below the groups that they manage."
+      type: object
+      required: [budgets]
+      properties:
+        budgets: {type: array, items: {$ref: "#/components/schemas/Budget"}}
+        under: {type: string, description: "`under`, if set, limits the plan to the groups below this one. `budgets` for other groups are ignored, and may be left out."}
+        dry_run: {type: boolean}
+    BudgetDiff:
+      description: "BudgetDiff is what a plan changed, or would change."
+      type: object
+      required: [changes]
+      properties:
+        changes: {type: array, items: {$ref: "#/components/schemas/BudgetChange"}}
+    BudgetChange:
+      description: "BudgetChange has no `before` for a new group, and no `after` for a removed one."
+      type: object
+      required: [group]
+      properties:
+        group: {type: string}
+        before: {$ref: "#/components/schemas/Budget"}
+        after: {$ref: "#/components/schemas/Budget"}
+    GroupMove:
+      description: "GroupMove renames a group or gives it another parent. It keeps its history."
+      type: object
+      required: [from, to]
+      properties:
+        from: {type: string}
+        to: {type: string}
+    Chart:
+      description: "Chart is a pool's groups over time. Every slice of numbers is as long as `times`."
+      type: object
+      required: [times, capacity, series]
+      properties:
+        times: {type: array, items: {type: string, format: date-time}}
+        capacity: {type: array, items: {type: number}}
+        series: {type: array, items: {$ref: "#/components/schemas/Series"}}
+    Series:
+      description: "Series is one group's line in a Chart. The fields are those of `group`."
+      type: object
+      required: [group, running, unbudgeted, waiting, used_hours, entitled_hours]
+      properties:
+        group: {type: string}
+        running: {type: array, items: {type: number}}
+        unbudgeted: {type: array, items: {type: number}}
+        waiting: {type: array, items: {type: number}}
+        used_hours: {type: array, items: {type: number}}
+        entitled_hours: {type: array, items: {type: number}}
+    Usage:
+      description: "Usage is who used what between two times, running jobs included."
+      type: object
+      required: [from, to, rows]
+      properties:
+        from: {type: string, format: date-time}
+        to: {type: string, format: date-time}
+        rows: {type: array, items: {$ref: "#/components/schemas/UsageRow"}}
+    UsageRow:
+      description: "UsageRow is one user's use of one group's budget."
+      type: object
+      required: [pool, resource, group, user, budgeted_hours, unbudgeted_hours, jobs, evictions]
+      properties:
+        pool: {type: string}
+        resource: {type: string}
+        group: {type: string}
+        user: {type: string}
+        budgeted_hours: {type: number}
+        unbudgeted_hours: {type: number}
+        jobs: {type: integer}
+        evictions: {type: integer}
+    TokenSpec:
+      description: "TokenSpec describes a token to make."
+      type: object
+      properties:
+        user: {type: string, description: "`user` is the account that the token's jobs run as. For the role node it is the one node that may join, or empty for any node that has not joined yet."}
+        role: {allOf: [{$ref: "#/components/schemas/Role"}], description: "`role` is user by default."}
+        groups: {type: array, items: {type: string}, description: "`groups` each stand for their whole subtree, in every pool. A user's token has the group \"default\" if none is named."}
+        ttl: {allOf: [{$ref: "#/components/schemas/Duration"}], description: "`ttl` is how long it lasts. Zero is until it is revoked."}
+        note: {type: string}
+    Token:
+      description: "Token describes a token."
+      type: object
+      required: [id, role, created]
+      properties:
+        id: {type: string}
+        user: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        groups: {type: array, items: {type: string}}
+        note: {type: string}
+        created: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
+        secret: {type: string, description: "`secret` is given once, when the token is made. The server keeps its hash."}
+    AuditEntry:
+      description: "AuditEntry is one change to budgets, nodes, pools or tokens."
+      type: object
+      required: [id, time, actor, action, object]
+      properties:
+        id: {type: string}
+        time: {type: string, format: date-time}
+        actor: {type: string, description: "`actor` is a user, or \"allot\" for what the server did by itself."}
+        action: {type: string}
+        object: {type: string}
+        detail: {type: string}
+    Code: {type: string, enum: [invalid, unauthenticated, forbidden, not-found, conflict, too-large, rate-limited, not-leader, unavailable, unknown-outcome, node-unreachable, internal]}
+    EventKind: {type: string, enum: [job, node, budgets, pool, reset]}
+    JobState: {type: string, enum: [waiting, running, stopping, succeeded, failed, cancelled, evicted]}
+    NodeState: {type: string, enum: [healthy, cordoned, draining, drained, repairing, silent, down]}
+    Role: {type: string, enum: [viewer, user, manager, admin, node]}
+    Duration: {type: string, example: 1h30m}
+    TopologyNode:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        path: {type: array, items: {type: string}, description: "Its domains from the leaf outward."}
+        accelerator: {type: string, description: "Its NVLink domain."}
+        subDomain: {type: string}
+        instance: {type: string}
+        labels: {type: object, additionalProperties: {type: string}}
+        inside: {type: object, description: "Its GPUs and adapters, as in a topology file."}
+    JobPage:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Job"}}
+        next: {type: string, description: "The `after` of the next page; absent on the last."}
+    PoolPage:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Pool"}}
+        next: {type: string, description: "The `after` of the next page; absent on the last."}
+    NodePage:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Node"}}
+        next: {type: string, description: "The `after` of the next page; absent on the last."}
+    TokenPage:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Token"}}
+        next: {type: string, description: "The `after` of the next page; absent on the last."}
+    AuditEntryPage:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/AuditEntry"}}
+        next: {type: string, description: "The `after` of the next page; absent on the last."}

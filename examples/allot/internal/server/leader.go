@@ -13,6 +13,7 @@ import (
 	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
 	"github.com/allot-sched/allot/examples/allot/internal/state"
 	"github.com/allot-sched/allot/examples/allot/internal/store"
+	"github.com/allot-sched/allot/topology"
 )
 
 // leader is one term of a server.
@@ -40,8 +41,9 @@ type leader struct {
 	clock  clock
 	runs   map[state.ID]*run
 	watch  nodeWatch
-	wake   time.Duration // When an engine next has something to do.
-	crowd  int           // How many requests were in flight at the last commit.
+	wiring map[string]*topology.Tree // From the pools' files.
+	wake   time.Duration             // When an engine next has something to do.
+	crowd  int                       // How many requests were in flight at the last commit.
 }
 
 // view is a durable state.
@@ -78,7 +80,7 @@ func (s *Server) lead(ctx context.Context, term store.Term, r replica) error {
 		Server: s, term: term, ctx: ctx, st: r.State, growth: r.growth,
 		peers: xsync.NewMapOf[string, *peer](), mirror: newMirror(r.Freeze()), events: newEventLog(term.Epoch()),
 		requests: make(chan *request, maxBatch), reported: reportQueue{ready: make(chan struct{}, 1)},
-		checkpointDue: make(chan struct{}, 1), runs: map[state.ID]*run{},
+		checkpointDue: make(chan struct{}, 1), runs: map[state.ID]*run{}, wiring: map[string]*topology.Tree{},
 	}
 	defer l.closePeers()
 	if err := l.takeOver(); err != nil {

@@ -90,7 +90,7 @@ func (l *leader) sweepNodes() {
 		l.reviewNode(p)
 	}
 	for _, pool := range w.rewire {
-		if err := l.rewire(pool, l.files.Load()); err != nil {
+		if err := l.rewire(pool); err != nil {
 			l.log.Error("the topology was not updated", "pool", pool, "error", err)
 		}
 	}

@@ -32,8 +32,8 @@ func hours(c scheduler.Config, amount int64) float64 {
 	return float64(amount) / perUnit(c) / float64(time.Hour.Milliseconds())
 }
 
-// configure makes the pools match the files. A pool that they do not list stays
-// as it is.
+// configure makes the pools match the files. A pool that they do not list, or
+// whose budgets are refused, stays as it is.
 func (l *leader) configure(f *files, actor string) error {
 	pools := f.pools
 	if len(pools) == 0 && len(l.st.Pools()) == 0 {
@@ -43,8 +43,9 @@ func (l *leader) configure(f *files, actor string) error {
 	for i := range pools {
 		p := &pools[i]
 		err := l.configurePool(p, actor)
-		if l.st.Engine(p.Name) != nil {
-			err = errors.Join(err, l.rewire(p.Name, f))
+		if err == nil {
+			l.wiring[p.Name] = cmp.Or(p.tree, new(topology.Tree))
+			err = l.rewire(p.Name)
 			if cluster := l.st.Cluster; i == 0 && cluster.DefaultPool != p.Name {
 				cluster.DefaultPool = p.Name
 				l.st.SetCluster(cluster)
@@ -117,11 +118,8 @@ func countInCores(f *budgetfile.File) {
 
 // rewire gives a pool's engine the topology file's tree, with what the nodes
 // themselves have reported. What the file says stands.
-func (l *leader) rewire(pool string, f *files) error {
-	base := l.st.Engine(pool).Topology()
-	if p := f.pool(pool); p != nil {
-		base = cmp.Or(p.tree, new(topology.Tree))
-	}
+func (l *leader) rewire(pool string) error {
+	base := cmp.Or(l.wiring[pool], l.st.Engine(pool).Topology())
 	nodes := slices.Clone(base.Nodes())
 	for n := range l.st.Nodes.All() {
 		if !inPool(n, pool) || (n.Machine.Accelerator == "" && n.Machine.Inside == nil) {

@@ -1,0 +1,24 @@
+# Tests against real etcd and Kubernetes servers, which they start and stop.
+
+TOOLS += tools-cluster
+CLUSTER_TESTS += test-failover
+CLUSTER_ENV := $(TOOLS_DIR)/cluster
+CLUSTER_PROGRAMS := etcd etcdctl kube-apiserver kube-controller-manager kube-scheduler kubectl
+
+.PHONY: test-cluster test-failover
+
+tools-cluster:
+	@test -e $(CLUSTER_ENV)/.complete || { \
+		command -v micromamba >/dev/null || { echo "micromamba is needed to install etcd and Kubernetes" >&2; exit 1; }; \
+		rm -rf $(CLUSTER_ENV) && \
+		micromamba create -y -q -p $(CLUSTER_ENV) -c conda-forge etcd kubernetes-server=1.34.3 kubernetes-client=1.34.3 && \
+		touch $(CLUSTER_ENV)/.complete; }
+	@mkdir -p $(TOOLS_DIR)/bin && ln -sf $(addprefix $(CLUSTER_ENV)/bin/,$(CLUSTER_PROGRAMS)) $(TOOLS_DIR)/bin/
+
+# The list is read when the recipe runs, so that any file in mk/ can add to it.
+test-cluster:
+	@$(MAKE) --no-print-directory -j1 $(CLUSTER_TESTS)
+
+test-failover:
+	go test -count=1 -v ./examples/allot/internal/store/etcd
+	go test -count=1 -v ./examples/allot/internal/servertest -run Failover\|Migrate -faults=50
