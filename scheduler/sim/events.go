@@ -18,8 +18,6 @@ type eventLog struct {
 	err error
 }
 
-func newEventLog(out io.Writer) *eventLog { return &eventLog{out: out} }
-
 func (l *eventLog) plain(now time.Duration, event, job string) {
 	if l.out != nil {
 		l.open(now, event, job)

@@ -25,8 +25,8 @@ type Report struct {
 	// Refused says why the first 20 jobs that can never fit were refused.
 	Refused []string `json:"refused,omitempty"`
 	// Stuck names the jobs that were left when a simulation with no end time
-	// gave up: for a whole window they had either interrupted each other with
-	// no work saved, or waited with nothing running and nothing to come.
+	// gave up: they had interrupted each other for a whole window with no work
+	// saved, or waited with nothing running and nothing to come.
 	Stuck []string `json:"stuck,omitempty"`
 
 	Groups      []GroupReport `json:"groups"`

@@ -68,7 +68,7 @@ func newSimulation(config Config) (*simulation, error) {
 	if err := s.checkJobs(); err != nil {
 		return nil, err
 	}
-	s.log = newEventLog(c.Events)
+	s.log = &eventLog{out: c.Events}
 	s.meter = newMeter(&s.Config, s.budgets)
 	s.watch = newWatchdog(&s.Config)
 	if c.Estimates && c.Baseline == "" {

@@ -65,7 +65,7 @@ func (r *Report) warnings() []string {
 		if n > listed {
 			names += fmt.Sprintf(" and %s more", commas(n-listed))
 		}
-		lines = append(lines, fmt.Sprintf("Stopped early under %s, because no job saved any work for a whole window. Stuck: %s", r.Name, names))
+		lines = append(lines, fmt.Sprintf("Stopped early under %s, because no job was saving any work. Stuck: %s", r.Name, names))
 	}
 	return lines
 }

@@ -48,7 +48,7 @@ func (w *watchdog) wasted(now time.Duration) {
 func (w *watchdog) stuck(s *simulation, event time.Duration) bool {
 	if event != scheduler.Never {
 		w.lastBusy = event
-	} else if s.wake == scheduler.Never || s.now > max(w.lastBusy, w.lastShares)+w.window {
+	} else if s.wake == scheduler.Never || s.now > max(w.lastBusy, w.lastShares)+max(w.window, week) {
 		return true // Nothing runs, and nothing will make a job start.
 	}
 	// Jobs have interrupted each other for a window. A run that has lasted

@@ -4,13 +4,17 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/allot-sched/allot/internal/budgetfile"
 	"github.com/allot-sched/allot/scheduler/sim"
 )
 
@@ -27,6 +31,17 @@ func TestMain(m *testing.M) {
 
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{Dir: "testdata", RequireExplicitExec: true})
+}
+
+func TestTheManualMatches(t *testing.T) {
+	manual, err := os.ReadFile("../../../../docs/simulation.md")
+	require.NoError(t, err)
+	New().Flags().VisitAll(func(f *pflag.Flag) { assert.Contains(t, string(manual), "`--"+f.Name) })
+
+	_, example, _ := strings.Cut(string(manual), "```yaml")
+	example, _, _ = strings.Cut(example, "```")
+	_, err = budgetfile.Parse("example", []byte(example), time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))
+	assert.NoError(t, err)
 }
 
 func TestProgress(t *testing.T) {

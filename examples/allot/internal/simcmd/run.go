@@ -107,7 +107,7 @@ func (o *options) simulate(cmd *cobra.Command) error {
 	}
 	if stuck := reports[0].Stuck; len(stuck) > 0 {
 		const listed = 10
-		return fmt.Errorf("stopped early: no job saved any work for a whole window; stuck jobs (%d): %q", len(stuck), stuck[:min(len(stuck), listed)])
+		return fmt.Errorf("stopped early: no job was saving any work; stuck jobs (%d): %q", len(stuck), stuck[:min(len(stuck), listed)])
 	}
 	return nil
 }
