@@ -92,10 +92,11 @@ func (e *Engine) serve(last tier) {
 func (e *Engine) lineUp(last tier) []turn {
 	turns := e.turns[:0]
 	for _, q := range e.queues.all {
-		if q.tier > last || q.short > 0 && (q.tier == tierIdle || !e.stirred) {
+		if q.tier > last || q.short > 0 && (q.tier == tierIdle || !q.shuffled) {
 			continue
 		}
 		// A new group at the head may have other victims.
+		q.shuffled = false
 		if g := e.firstGroup(q); q.short <= 0 || g != q.tried {
 			q.short, q.tried = 0, g
 			turns = append(turns, turn{e.head(q.lanes[g]), q.tier})
@@ -159,38 +160,4 @@ func (e *Engine) findFree(t taker) bool {
 	}
 	// Unbudgeted work would only be in the way of the next budgeted job.
 	return t.tier != tierIdle && e.cluster.Find(f.shape, e.scope(t, e.now), &e.plan.Placement) && e.inTime(t)
-}
-
-// rouse credits sleeping queues with the room that has turned up on nodes.
-func (e *Engine) rouse() {
-	for _, n := range e.roomier.take() {
-		if n.State != Healthy || n.removed {
-			continue
-		}
-		free, exposed := e.cluster.FreeGPUsOn(n.id), 0
-		for _, j := range n.jobs {
-			if j.run.exposed {
-				exposed += j.form.gpus
-			}
-		}
-		for _, q := range e.queues.all {
-			if q.short > 0 && (q.form.leastGPUs <= free || q.tier != tierIdle && q.form.leastGPUs <= free+exposed) {
-				q.short -= e.roomOn(n, taker{class: q.class, group: q.tried, tier: q.tier})
-			}
-		}
-	}
-}
-
-// roomOn returns how many of a taker's workers a node could hold.
-func (e *Engine) roomOn(n *node, t taker) int {
-	if e.fenced(n, t) {
-		return 0
-	}
-	e.leaving = e.leaving[:0]
-	for _, j := range n.jobs {
-		if j.run.exposed && e.mayTake(t, j) {
-			e.leaving = append(e.leaving, j.run.allocation)
-		}
-	}
-	return e.cluster.Room(t.form.shape, n.id, e.leaving)
 }

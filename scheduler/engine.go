@@ -31,6 +31,7 @@ type Engine struct {
 	policy       Policy // With its defaults filled in.
 	capacity     int64
 	nodeAt       []*node  // By NodeID index.
+	inTree       []*node  // In tree order; nil where the pool lacks the node.
 	groupAt      []*group // By Group index.
 	holderAt     []*job   // By Allocation index.
 	forms        formTable

@@ -18,8 +18,8 @@ type groupFacts struct {
 	Budget
 	Needy      bool          `json:"needy,omitzero"`
 	NeedySince time.Duration `json:"needy_since,omitzero"`
-	// Saves says that one of its jobs has reported a checkpoint.
-	Saves bool `json:"saves,omitzero"`
+	// SaveEvery is the gap before the last checkpoint of any of its jobs.
+	SaveEvery time.Duration `json:"save_every,omitzero"`
 	// ExpressPause is when its debug jobs may again evict whatever their standing.
 	ExpressPause time.Duration `json:"express_pause"`
 	// Reserved lists the recent gangs that this group, or one below it, started

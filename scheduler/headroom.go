@@ -44,8 +44,8 @@ func (e *Engine) headroom() *placement.NodeSet {
 			e.publisher.node(n)
 		}
 	}
-	for i := e.tree.Len() - 1; i >= 0 && f.headroom.Len() < want; i-- {
-		keep(e.nodes[e.tree.Node(i).Name])
+	for i := len(e.inTree) - 1; i >= 0 && f.headroom.Len() < want; i-- {
+		keep(e.inTree[i])
 	}
 	if f.headroom.Len() < want {
 		for _, name := range slices.Backward(slices.SortedFunc(maps.Keys(e.nodes), topology.CompareNames)) {

@@ -33,6 +33,8 @@ type node struct {
 	units       int64  // What it adds to the healthy capacity.
 	jobs        []*job // Starting, running or stopping here.
 	lent        int    // How many of those have lent their room.
+	exposedGPUs int    // No less than evictions could free here.
+	leaf        int    // Its tier-0 domain, or -1.
 	reservation *reservation
 	removed     bool
 }
@@ -126,9 +128,22 @@ func (e *Engine) applyTopology(tree *topology.Tree) error {
 	if err := e.cluster.SetTopology(tree); err != nil {
 		return err
 	}
-	e.tree = tree
+	e.tree, e.inTree = tree, make([]*node, tree.Len())
+	for _, n := range e.nodes {
+		e.locate(n)
+	}
 	e.nodesChanged()
 	return nil
+}
+
+// locate enters a node at its place in the tree, or takes a removed one out.
+func (e *Engine) locate(n *node) {
+	n.leaf = -1
+	if i, ok := e.tree.Index(n.Name); ok {
+		if e.inTree[i], n.leaf = n, e.tree.DomainOf(i, 0); n.removed {
+			e.inTree[i] = nil
+		}
+	}
 }
 
 func (e *Engine) applyNode(spec placement.Node) error {
@@ -143,6 +158,7 @@ func (e *Engine) applyNode(spec placement.Node) error {
 		e.nodeAt = setAt(e.nodeAt, n.id.Index(), n)
 	}
 	n.Node = spec
+	e.locate(n)
 	e.nodeChanged(n)
 	return nil
 }
@@ -177,6 +193,7 @@ func (e *Engine) applyToNode(r *Record) error {
 		if err = e.cluster.RemoveNode(n.Name); err == nil {
 			delete(e.nodes, n.Name)
 			e.nodeAt[n.id.Index()], n.removed = nil, true
+			e.locate(n)
 		}
 	}
 	if err == nil {

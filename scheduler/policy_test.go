@@ -65,17 +65,29 @@ func TestUnbudgetedRunsGoFirst(t *testing.T) {
 	assert.Equal(t, []string{"spare"}, w.victims())
 }
 
-func TestASmallJobWaitsForACheckpoint(t *testing.T) {
-	for every, evictedAt := range map[time.Duration]time.Duration{30 * minute: 150 * minute, 2 * hour: 160 * minute} {
+func TestAJobWaitsForACheckpointThatIsDueSoon(t *testing.T) {
+	for name, c := range map[string]struct {
+		every, evictedAt time.Duration
+		stalls           bool
+	}{
+		"due soon": {every: 30 * minute, evictedAt: 150 * minute},
+		"overdue":  {every: 30 * minute, evictedAt: 155 * minute, stalls: true},
+		"far off":  {every: 2 * hour, evictedAt: 135 * minute},
+	} {
 		w := pool{nodes: 1, shares: equalShares("a", "b")}.world(t)
-		w.submit("victim", "a", 8, saving(every))
+		victim := w.submit("victim", "a", 8, saving(c.every))
 		w.run(135 * minute)
+		if c.stalls {
+			victim.nextSave = scheduler.Never
+		}
 		w.submit("job", "b", 8)
-		w.run(minute)
-		assert.Equal(t, scheduler.ReasonCheckpoint, w.reason("job").Code)
+		w.run(0)
+		if c.evictedAt > w.Now() {
+			assert.Equal(t, scheduler.ReasonCheckpoint, w.reason("job").Code, name)
+		}
 		w.run(40 * minute)
-		require.Len(t, w.evicted, 1)
-		assert.Equal(t, evictedAt, w.evicted[0].at)
+		require.Len(t, w.evicted, 1, name)
+		assert.Equal(t, c.evictedAt, w.evicted[0].at, name)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/allot-sched/allot/placement"
-	"github.com/allot-sched/allot/topology"
 )
 
 // worthMoving is how much sooner a reservation must start to be moved.
@@ -124,7 +123,7 @@ func (e *Engine) hasten(r *reservation) {
 func (e *Engine) leavesOf(nodes []*node) int {
 	leaves := make([]int, len(nodes))
 	for i, n := range nodes {
-		leaves[i] = e.cluster.DomainOf(n.id, topology.TierName(0))
+		leaves[i] = e.cluster.DomainOf(n.id, leafTier)
 	}
 	slices.Sort(leaves)
 	return len(slices.Compact(leaves))

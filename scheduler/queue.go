@@ -80,6 +80,8 @@ type queue struct {
 	// worth another try. It sleeps while that is positive.
 	short int
 	tried *group
+	// shuffled says that lanes have come or gone since.
+	shuffled bool
 }
 
 type queueTable struct {
@@ -226,7 +228,7 @@ func (e *Engine) joinQueue(l *lane, key queueKey) {
 		e.queues.byKey[key] = q
 		e.queues.all = append(e.queues.all, q)
 	}
-	l.queue, q.lanes[l.group] = q, l
+	l.queue, q.lanes[l.group], q.shuffled = q, l, true
 	if key.tier == tierIdle {
 		q.idle.push(l)
 	} else {
@@ -240,7 +242,7 @@ func (e *Engine) leaveQueue(l *lane) {
 	if q == nil {
 		return
 	}
-	l.queue = nil
+	l.queue, q.shuffled = nil, true
 	delete(q.lanes, l.group)
 	if q.tier == tierIdle {
 		q.idle.remove(l)

@@ -31,7 +31,7 @@ const (
 // Reason says why a job waits.
 type Reason struct {
 	Code ReasonCode `json:"code"`
-	// Ratio is the usage of the job's group over its budget.
+	// Ratio is that of its group's [fairshare.Standing].
 	Ratio float64 `json:"ratio"`
 	// JobsAhead counts the waiting jobs that have an earlier pick of free room,
 	// and Ahead names the first few. A job that does not fit holds up no other.
@@ -73,7 +73,7 @@ func (r Reason) String() string {
 	case ReasonSetAside:
 		text = "the room that would fit it is reserved for another job, or kept for debug jobs"
 	case ReasonStanding:
-		text = fmt.Sprintf("its group has used %.0f%% of its budget, and may not evict the runs in its way", 100*r.Ratio)
+		text = "its group is not owed enough more than those in its way to evict them"
 	case ReasonProtected:
 		text = fmt.Sprintf("the runs in its way are protected for another %v, unless they finish sooner", remaining)
 	case ReasonNothingIdle:

@@ -17,8 +17,6 @@ const (
 	nodesPerSmallReservation = 24
 	// wellUnder is the ratio below which a group's smaller jobs may reserve.
 	wellUnder = 0.75
-	// passedOver is the wait after which it is enough to be within budget.
-	passedOver = 4 * time.Hour
 	// reserveLook is how many groups are asked for a smaller job to reserve for.
 	reserveLook = 16
 )
@@ -135,7 +133,7 @@ func (e *Engine) reserveForGangs() bool {
 }
 
 // reserveForOwed gives one reservation each to the first few groups that are
-// starved, or else within budget. The latter leave some for the former.
+// starved, or else well under budget. The latter leave some for the former.
 func (e *Engine) reserveForOwed() {
 	var holders, starved []*group
 	for _, r := range e.reservations {
@@ -145,11 +143,11 @@ func (e *Engine) reserveForOwed() {
 	}
 	most := min(smallReservations, 1+len(e.nodes)/nodesPerSmallReservation)
 	tries := 0
-	grant := func(g *group, waited time.Duration) {
+	grant := func(g *group) {
 		if slices.Contains(holders, g) {
 			return
 		}
-		if j := e.firstDueToReserve(g, waited); j != nil {
+		if j := e.firstDueToReserve(g); j != nil {
 			if tries++; e.reserve(j, e.now) {
 				holders = append(holders, g)
 			}
@@ -168,7 +166,7 @@ func (e *Engine) reserveForOwed() {
 		if len(holders) >= 2*most || tries == reserveLook {
 			return
 		}
-		grant(g, 0)
+		grant(g)
 	}
 	looked := 0
 	for id := range e.queues.groups.All() {
@@ -177,19 +175,17 @@ func (e *Engine) reserveForOwed() {
 			return
 		}
 		if g := e.groupAt[id.Index()]; standing.Ratio < wellUnder && float64(g.running) < standing.Units {
-			grant(g, 0)
-		} else {
-			grant(g, passedOver)
+			grant(g)
 		}
 	}
 }
 
-func (e *Engine) firstDueToReserve(g *group, waited time.Duration) (first *job) {
+func (e *Engine) firstDueToReserve(g *group) (first *job) {
 	for _, l := range g.lanes {
 		if l.protection == 0 || e.large(l.form) {
 			continue
 		}
-		if j := e.head(l); e.dueToReserve(j) && e.now-j.waitingSince >= waited && (first == nil || e.compareInGroup(j, first) < 0) {
+		if j := e.head(l); e.dueToReserve(j) && (first == nil || e.compareInGroup(j, first) < 0) {
 			first = j
 		}
 	}

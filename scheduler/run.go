@@ -296,7 +296,9 @@ func (e *Engine) vacate(j *job, end time.Duration) {
 }
 
 func (e *Engine) applyCheckpoint(j *job) {
-	j.group.Saves, j.saveEvery, j.run.saved = true, e.now-j.run.saved, e.now
+	if gap := e.now - j.run.saved; gap > 0 {
+		j.saveEvery, j.group.SaveEvery, j.run.saved = gap, gap, e.now
+	}
 	if j.run.exposed && j.budgeted() && j.resumable {
 		e.madeRoom(j)
 		e.toSettle.add(j.group)

@@ -37,6 +37,13 @@ func (e *Engine) setExposed(j *job, exposed bool) {
 	if j.budgeted() && j.state == running {
 		list = &g.exposed
 	}
+	gpus := j.form.gpus
+	if !exposed {
+		gpus = -gpus
+	}
+	for _, n := range r.nodes {
+		n.exposedGPUs += gpus
+	}
 	if r.exposed = exposed; !exposed {
 		last := len(*list) - 1
 		(*list)[r.exposedAt], (*list)[last].run.exposedAt = (*list)[last], r.exposedAt
