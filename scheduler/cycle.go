@@ -43,7 +43,7 @@ func (e *Engine) tick() {
 	e.nextTick = floor(e.now, tickEvery) + tickEvery
 	e.stirred, e.claimsStirred = true, true
 	for _, q := range e.queues.all {
-		q.short = 0
+		q.wake()
 	}
 	for _, g := range e.groupAt {
 		if g != nil && (g.Needy || len(g.lanes) > 0) {
@@ -92,14 +92,8 @@ func (e *Engine) serve(last tier) {
 func (e *Engine) lineUp(last tier) []turn {
 	turns := e.turns[:0]
 	for _, q := range e.queues.all {
-		if q.tier > last || q.short > 0 && (q.tier == tierIdle || !q.shuffled) {
-			continue
-		}
-		// A new group at the head may have other victims.
-		q.shuffled = false
-		if g := e.firstGroup(q); q.short <= 0 || g != q.tried {
-			q.short, q.tried = 0, g
-			turns = append(turns, turn{e.head(q.lanes[g]), q.tier})
+		if q.tier <= last && e.awake(q) {
+			turns = append(turns, turn{e.head(e.firstLane(q)), q.tier})
 		}
 	}
 	slices.SortFunc(turns, e.compareTurns)
@@ -117,7 +111,7 @@ func (e *Engine) serveHead(t turn) bool {
 	if e.try(j, taker{class: l.class, group: j.group, tier: t.tier}) {
 		return true
 	}
-	l.queue.short = max(e.plan.Short, 1)
+	l.queue.rest(j.group, e.plan.Short)
 	return false
 }
 

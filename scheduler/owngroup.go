@@ -27,7 +27,7 @@ func (e *Engine) settleGroups() {
 }
 
 func (e *Engine) settleOne(g *group) bool {
-	if len(g.lanes) == 0 || len(g.exposed) == 0 {
+	if len(g.lanes) == 0 || !slices.ContainsFunc(g.exposed, e.yieldsToOwnGroup) {
 		return false
 	}
 	turns := e.turns[:0]

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -49,12 +48,14 @@ type lane struct {
 	group    *group
 	piles    []*pile
 	queue    *queue // Nil while parked.
+	tier     tier
 	parkedBy *group
 
 	// Its key and position in a queue of unbudgeted jobs.
 	unbudgeted int64
 	place      uint64
 	at         int32
+	reordered  bool // Jobs have come or gone since the key was taken.
 }
 
 // byIdleUse shares idle room evenly: the group that has least of it goes first.
@@ -76,12 +77,7 @@ type queue struct {
 	line  *fairshare.Line        // The order of a budgeted queue,
 	idle  heap[*lane, byIdleUse] // or of an unbudgeted one.
 
-	// short is how many workers' worth of room must turn up before the queue is
-	// worth another try. It sleeps while that is positive.
-	short int
-	tried *group
-	// shuffled says that lanes have come or gone since.
-	shuffled bool
+	sleep
 }
 
 type queueTable struct {
@@ -168,7 +164,7 @@ func (e *Engine) refile(j *job) {
 	if i < 0 {
 		i, l.piles = len(l.piles), append(l.piles, &pile{lane: l, owner: j.owner})
 	}
-	j.pile = l.piles[i]
+	j.pile, l.reordered = l.piles[i], true
 	j.pile.jobs.push(j)
 	e.toRetier.add(g)
 	e.toSettle.add(g)
@@ -180,7 +176,7 @@ func (e *Engine) unfile(j *job) {
 	if p == nil {
 		return
 	}
-	j.pile, e.stirred = nil, true
+	j.pile, p.lane.reordered, e.stirred = nil, true, true
 	e.toRetier.add(j.group)
 	if p.jobs.remove(j); len(p.jobs.items) > 0 {
 		return
@@ -204,14 +200,15 @@ func (e *Engine) retier() {
 				continue
 			}
 			key := queueKey{l.class, e.tierOf(g, l.class)}
-			if key.tier == tierIdle {
-				l.unbudgeted, l.place = g.unbudgeted, e.head(l).place
+			rekeyed := key.tier == tierIdle && (l.reordered || l.unbudgeted != g.unbudgeted)
+			if rekeyed {
+				l.unbudgeted, l.place, l.reordered = g.unbudgeted, e.head(l).place, false
 			}
 			switch {
-			case l.queue == nil || l.queue.queueKey != key:
+			case l.queue == nil || l.tier != key.tier:
 				e.leaveQueue(l)
 				e.joinQueue(l, key)
-			case key.tier == tierIdle:
+			case rekeyed:
 				l.queue.idle.fix(l)
 			}
 		}
@@ -228,11 +225,15 @@ func (e *Engine) joinQueue(l *lane, key queueKey) {
 		e.queues.byKey[key] = q
 		e.queues.all = append(e.queues.all, q)
 	}
-	l.queue, q.lanes[l.group], q.shuffled = q, l, true
+	l.queue, l.tier, q.lanes[l.group] = q, key.tier, l
 	if key.tier == tierIdle {
 		q.idle.push(l)
 	} else {
 		q.line.Add(l.group.id)
+		// A more deserving group may have more victims.
+		if q.tried != nil && e.books.Compare(l.group.id, q.tried.id) < 0 {
+			q.wake()
+		}
 	}
 	e.stirred = true
 }
@@ -242,7 +243,7 @@ func (e *Engine) leaveQueue(l *lane) {
 	if q == nil {
 		return
 	}
-	l.queue, q.shuffled = nil, true
+	l.queue = nil
 	delete(q.lanes, l.group)
 	if q.tier == tierIdle {
 		q.idle.remove(l)
@@ -268,63 +269,4 @@ func (e *Engine) unpark(capped *group) {
 		e.toSettle.add(l.group)
 	}
 	capped.parked = nil
-}
-
-// firstGroup returns the group whose turn it is in a queue.
-func (e *Engine) firstGroup(q *queue) *group {
-	if q.tier == tierIdle {
-		return q.idle.items[0].group
-	}
-	id, _ := q.line.First()
-	return e.groupAt[id.Index()]
-}
-
-// head returns the job whose turn it is in a lane.
-func (e *Engine) head(l *lane) *job {
-	first := l.piles[0].jobs.items[0]
-	for _, p := range l.piles[1:] {
-		if j := p.jobs.items[0]; e.compareInGroup(j, first) < 0 {
-			first = j
-		}
-	}
-	return first
-}
-
-// turn is a job and the tier in which it waits.
-type turn struct {
-	job  *job
-	tier tier
-}
-
-// compareTurns is the order in which waiting jobs are served.
-func (e *Engine) compareTurns(a, b turn) int {
-	ga, gb := a.job.group, b.job.group
-	switch {
-	case a.tier != b.tier:
-		return cmp.Compare(a.tier, b.tier)
-	case ga == gb:
-		return e.compareInGroup(a.job, b.job)
-	case a.tier == tierIdle:
-		return cmp.Or(cmp.Compare(ga.unbudgeted, gb.unbudgeted), byPlace(a.job, b.job))
-	}
-	return e.books.Compare(ga.id, gb.id)
-}
-
-// compareInGroup lets owners take turns by their usage. Among one owner's jobs
-// the oldest goes first, except that small, long ones let the others pass.
-func (e *Engine) compareInGroup(a, b *job) int {
-	if a.owner != b.owner {
-		return cmp.Or(
-			cmp.Compare(e.ownerUsage(a.owner), e.ownerUsage(b.owner)),
-			cmp.Compare(a.owner.waiting, b.owner.waiting),
-			byPlace(a, b),
-		)
-	}
-	if long := a.smallAndLong(); long != b.smallAndLong() {
-		if long {
-			return +1
-		}
-		return -1
-	}
-	return byPlace(a, b)
 }
