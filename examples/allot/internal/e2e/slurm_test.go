@@ -159,17 +159,18 @@ func allotRounds(b *testing.B) func() (durable, launched time.Duration) {
 	return func() (durable, launched time.Duration) {
 		began := time.Now()
 		id := c.submit(spec)
-		// The server shows only what is durable.
-		await(b, "the allocations", func() bool {
-			pools, err := c.Pools(b.Context())
-			require.NoError(b, err)
-			durable = time.Since(began)
-			return pools[0].Running == gangs
-		})
+		durable = time.Since(began)
 		for range benchNodes {
 			launched = max(launched, (<-starts).Sub(began))
 		}
-		_, err := c.Cancel(b.Context(), id)
+		// The reply marks the starts as durable only if they were in its commit.
+		page, err := c.JobsPage(b.Context(), api.JobFilter{Array: id})
+		require.NoError(b, err)
+		require.Len(b, page.Items, gangs)
+		for _, job := range page.Items {
+			require.Equal(b, job.Submitted, job.Started)
+		}
+		_, err = c.Cancel(b.Context(), id)
 		require.NoError(b, err)
 		c.awaitIdle()
 		time.Sleep(time.Second) // Like slurmctld, it starts from rest.
