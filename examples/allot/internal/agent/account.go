@@ -106,7 +106,7 @@ func passwdEntry(ctx context.Context, name string) (fields [7]string, err error)
 		return fields, nil
 	}
 	// getent takes a number for a user id, which would be someone else's account.
-	if parts := strings.Split(strings.TrimSpace(string(line)), ":"); len(parts) == len(fields) && (parts[0] == name || strings.Trim(name, "0123456789+ ") != "") {
+	if parts := strings.Split(strings.TrimSpace(string(line)), ":"); len(parts) == len(fields) && strings.EqualFold(parts[0], name) {
 		copy(fields[:], parts)
 	}
 	return fields, err

@@ -179,3 +179,30 @@ func TestS12ADeposedLeaderIsRefusedEvenAfterARestart(t *testing.T) {
 	assert.ErrorIs(t, self.WriteTerminal(t.Context(), nodeapi.TerminalInput{ID: id}), nodeapi.ErrStale)
 	assert.Nil(t, r.awaitWorker(id, started).Exit)
 }
+
+// Jobs outlive an upgrade, so every release must adopt what version 1 leaves.
+func TestVersion1DirectoryIsStillRead(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.stop()
+	dir := filepath.Join(r.cfg.Dir, "workers", "7_1.2.3")
+	require.NoError(t, os.Mkdir(dir, 0o711))
+	require.NoError(t, syscall.Mkfifo(filepath.Join(dir, "events"), 0o600))
+	for name, content := range map[string]string{
+		"../../agent.json": `{"version":1,"incarnation":9000000000000000,"epoch":1,"repair":5,"repair_error":"no part"}`,
+		"log.4096":         "the end\n",
+		"state": `{"version":1,"gpus":[1,2],"boot":"b","started":1000,"leader":{"pid":70,"birth":9},"supervisor":{"pid":69,"birth":8},
+			"exit":{"ending":"exited","code":3,"detail":"out of memory"},"ran":5000000000}`,
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	id := nodeapi.WorkerID{Job: "7_1", Attempt: 2, Rank: 3}
+	r.Want(id, nil)
+	r.start()
+	assert.Equal(t, nodeapi.Worker{
+		ID: id, GPUs: []int{1, 2}, Ran: 5 * time.Second, Exit: &nodeapi.Exit{Ending: nodeapi.Exited, Code: 3, Detail: "out of memory"},
+	}, r.awaitWorker(id, started))
+	assert.EqualValues(t, 9000000000000001, r.last().Incarnation)
+	assert.Equal(t, nodeapi.Health{Repaired: 5, RepairError: "no part"}, r.repair(5))
+	assert.Equal(t, "the end\n", r.follow(id, ""))
+}

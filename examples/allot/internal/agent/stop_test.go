@@ -53,6 +53,17 @@ func TestS6WhatAFinishedJobLeavesBehindIsKilled(t *testing.T) {
 	})
 }
 
+func TestS6ASupervisorThatHangsIsKilledWithItsWorker(t *testing.T) {
+	t.Parallel()
+	linuxOnly(t)
+	r := newRig(t, func(c *Config) { c.KillWait = time.Second })
+	id := r.run("a", daemon+"kill -STOP $PPID; echo $$ >leader; exec sleep 600")
+	daemon, leader := r.pid("daemon"), r.pid("leader")
+	r.evict(id, 0)
+	assert.Equal(t, nodeapi.Lost, r.awaitExit(id).Ending)
+	assert.Eventually(t, func() bool { return !alive(daemon) && !alive(leader) }, patience, poll)
+}
+
 // A process in a frozen version 1 cgroup outlives SIGKILL, as one does that is
 // stuck in a driver.
 func TestS6AProcessThatCannotDieMakesTheNodeUnhealthy(t *testing.T) {

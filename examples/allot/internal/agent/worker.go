@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/allot-sched/allot/examples/allot/internal/agent/supervisor"
 	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
 )
+
+// supervisorSlack is how long a supervisor may overrun the time that a stop allows it.
+const supervisorSlack = 10 * time.Second
 
 // worker is a [reconcile.Worker]. Whatever may be slow happens on its own
 // goroutine, so that one launch holds up no other order.
@@ -28,6 +32,8 @@ type worker struct {
 	// stop is the last order to stop, which sent says that the supervisor has.
 	stop *nodeapi.Stop
 	sent bool
+	// giveUpAt is when a supervisor that has not obeyed is killed.
+	giveUpAt time.Time
 }
 
 func (n *node) newWorker(id nodeapi.WorkerID, gpus []int, start func(*worker) (*supervisor.Worker, error)) *worker {
@@ -160,8 +166,15 @@ func (w *worker) Stop(stop nodeapi.Stop) {
 	defer w.mu.Unlock()
 	if w.stop == nil || *w.stop != stop {
 		w.stop, w.sent = &stop, false
+		if at := time.Now().Add(stop.Grace).Add(w.node.cfg.KillWait + supervisorSlack); w.giveUpAt.IsZero() || at.Before(w.giveUpAt) {
+			w.giveUpAt = at
+		}
 	}
 	w.sendStop()
+	if w.process != nil && time.Now().After(w.giveUpAt) {
+		w.giveUpAt = time.Now().Add(supervisorSlack)
+		go w.process.Kill()
+	}
 }
 
 // sendStop never waits: after a failure, the next heartbeat brings it here again.

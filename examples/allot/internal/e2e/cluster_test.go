@@ -16,7 +16,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	// What the binary is made of, so that a change to it is not met by a cached pass.
+	_ "github.com/allot-sched/allot/examples/allot/internal/agentcmd"
 	"github.com/allot-sched/allot/examples/allot/internal/api"
+	_ "github.com/allot-sched/allot/examples/allot/internal/servercmd"
 )
 
 const gpusPerAgent = 4

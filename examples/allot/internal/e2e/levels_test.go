@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/allot-sched/allot/examples/allot/internal/api"
 	"github.com/allot-sched/allot/examples/allot/internal/server"
 )
 
@@ -53,7 +52,6 @@ func (c *cluster) level() (l level) {
 
 	request, err := http.NewRequestWithContext(c.t.Context(), http.MethodGet, c.Addr()+"/metrics", nil)
 	require.NoError(c.t, err)
-	request.Header.Set("Authorization", "Bearer "+text(c.data, api.AdminTokenFile))
 	response, err := http.DefaultClient.Do(request)
 	require.NoError(c.t, err)
 	defer response.Body.Close()

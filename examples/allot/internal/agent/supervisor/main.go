@@ -107,7 +107,10 @@ func (r *run) recordStart() (err error) {
 	if r.stateFile, err = os.OpenFile(filepath.Join(r.job.Home, stateFile), os.O_WRONLY, 0); err != nil {
 		return err
 	}
-	r.state = state{Version: stateVersion, GPUs: r.job.GPUs, Boot: bootID(), Started: uptime(), Cgroup: r.job.Cgroup}
+	self, _ := findProcess(os.Getpid())
+	r.state = state{
+		Version: stateVersion, GPUs: r.job.GPUs, Boot: bootID(), Started: uptime(), Cgroup: r.job.Cgroup, Supervisor: self.processID,
+	}
 	if err = r.state.write(r.stateFile); err == nil {
 		err = errors.Join(r.stateFile.Sync(), SyncDir(r.job.Home), SyncDir(filepath.Dir(r.job.Home)))
 	}

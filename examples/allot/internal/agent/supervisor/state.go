@@ -35,11 +35,12 @@ const (
 type state struct {
 	Version int   `json:"version"`
 	GPUs    []int `json:"gpus,omitzero"`
-	// Boot names the boot to which Started, Cgroup and Leader belong.
-	Boot    string        `json:"boot"`
-	Started time.Duration `json:"started"`
-	Cgroup  cgroup        `json:"cgroup,omitzero"`
-	Leader  processID     `json:"leader,omitzero"`
+	// Boot names the boot to which the next four belong.
+	Boot       string        `json:"boot"`
+	Started    time.Duration `json:"started"`
+	Cgroup     cgroup        `json:"cgroup,omitzero"`
+	Leader     processID     `json:"leader,omitzero"`
+	Supervisor processID     `json:"supervisor,omitzero"`
 
 	Exit *nodeapi.Exit `json:"exit,omitzero"`
 	Ran  time.Duration `json:"ran,omitzero"`

@@ -91,6 +91,17 @@ func (w *Worker) Stop(ctx context.Context, stop nodeapi.Stop) error {
 	return send(ctx, filepath.Join(w.dir, controlFile), stop)
 }
 
+// Kill ends a supervisor that does not obey, as when it waits for a dead file server,
+// and all below it. The worker is then lost.
+func (w *Worker) Kill() {
+	if s, err := readState(w.dir); err == nil && s.Exit == nil && s.Boot == thisBoot() {
+		// Children first, since they cannot be traced to a dead parent.
+		for _, p := range slices.Backward(family(func(p process) bool { return p.processID == s.Supervisor })) {
+			p.signal(syscall.SIGKILL)
+		}
+	}
+}
+
 // WriteTerminal passes on a session's input. It waits if the session is far behind.
 func (w *Worker) WriteTerminal(ctx context.Context, input nodeapi.TerminalInput) error {
 	w.typing.Lock()
