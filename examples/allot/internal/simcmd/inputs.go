@@ -89,7 +89,7 @@ func (o *options) readTopology(cmd *cobra.Command) (*topology.Tree, error) {
 		note(cmd, "%s: %s", o.topology, f)
 	}
 	if len(findings) > listed {
-		note(cmd, "%s: %d more findings; allot topo show lists them", o.topology, len(findings)-listed)
+		note(cmd, "%s: %d more findings; allot topo check lists them", o.topology, len(findings)-listed)
 	}
 	return tree, nil
 }
