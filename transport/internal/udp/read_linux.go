@@ -12,7 +12,9 @@ import (
 )
 
 const (
-	readSlots   = 16
+	readSlots = 16
+	// Long messages are read fewer at a time, so that they stay in the cache and their grants go out sooner.
+	bulkSlots   = 4
 	slotSize    = 1 << 16 // The kernel may join this much into one message.
 	controlSize = 128
 	ecnMarked   = 0b11
@@ -46,17 +48,21 @@ func (s *native) Read(handle func([]wire.Datagram)) {
 	}
 	// A batch that is not full has emptied the socket. Returning false then waits
 	// for the next packet, without a call just to be told that there is none.
-	for !s.closed.Load() {
+	for slots := readSlots; !s.closed.Load(); {
 		_ = s.raw.Read(func(fd uintptr) bool {
 			for !s.closed.Load() {
-				n, errno := mmsg(unix.SYS_RECVMMSG, fd, r.messages[:])
+				n, errno := mmsg(unix.SYS_RECVMMSG, fd, r.messages[:slots])
 				if errno == unix.EINTR {
 					continue
 				}
 				if errno != 0 {
 					return false
 				}
-				if handle(r.split(n)); n < readSlots {
+				emptied := n < slots
+				if slots = readSlots; r.messages[0].length > slotSize/bulkSlots {
+					slots = bulkSlots
+				}
+				if handle(r.split(n)); emptied {
 					return false
 				}
 			}
