@@ -50,6 +50,14 @@ func TestShortCallsOvertakeBulk(t *testing.T) {
 	}
 }
 
+func TestALoneMessageSavesUpNoShare(t *testing.T) {
+	n, server, client := pair(t)
+	client.call(server, 4<<20, 4)
+	n.run(100 * ms)
+	client.call(server, 100_000, 4)
+	n.succeed(ms, client.call(server, 100, 4))
+}
+
 func TestShortestRemainingGoesFirst(t *testing.T) {
 	for _, senders := range []int{1, 4} {
 		n, server, clients := rack(t, senders, testConfig())

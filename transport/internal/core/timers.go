@@ -59,9 +59,9 @@ func (l *liveness) sampleRTT(sample time.Duration, contended bool) {
 	l.samples = min(l.samples+1, 2)
 	// One stall of either process must not slow recovery for long.
 	l.rtt += (min(sample, 4*l.rtt) - l.rtt) / 4
-	// The minimum creeps up in case the route has changed, but not behind a queue
-	// of our own granting, which a longer window would lengthen.
-	if !contended {
+	// The minimum creeps up in case the route has changed, but not for a delay that
+	// the peer's pacer or our own grants explain: a longer window would add to it.
+	if !contended && sample > l.minRTT+2*backlogTime {
 		l.minRTT += l.minRTT / 64
 	}
 	l.minRTT = min(sample, l.minRTT)

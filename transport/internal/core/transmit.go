@@ -71,11 +71,13 @@ func (c *Core) sendData(now time.Duration) {
 		case !c.link.room(now):
 			return
 		}
-		n := c.sendFrame(now, r)
-		if owed {
+		passedOver := len(c.sendable) > 1
+		if n := c.sendFrame(now, r); owed {
 			c.fifoOwed -= max(n, 1) * (fifoShare - 1)
-		} else if len(c.sendable) > 0 {
-			c.fifoOwed = min(c.fifoOwed+n, fifoShare*wire.MaxPacket)
+		} else if passedOver {
+			c.fifoOwed += n
+		} else {
+			c.fifoOwed = 0
 		}
 	}
 }

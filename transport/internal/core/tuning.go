@@ -29,7 +29,7 @@ const (
 var defaultTuning = wire.Tuning{
 	Unscheduled: minUnscheduled,
 	Burst:       4 * minUnscheduled,
-	Cutoffs:     [wire.Top]int{1400, 4 << 10, 16 << 10, wire.MaxMessage, wire.MaxMessage, wire.MaxMessage, wire.MaxMessage},
+	Cutoffs:     [wire.Top]int{typicalPacket, 4 << 10, 16 << 10, wire.MaxMessage, wire.MaxMessage, wire.MaxMessage, wire.MaxMessage},
 }
 
 // tuning is what each end of a session has told the other to send without a grant.
@@ -144,5 +144,10 @@ func (z *sizes) learn() {
 			next++
 		}
 		z.blind[i] /= 2
+	}
+	// However few bytes they are, messages of one packet keep the top level to themselves.
+	if z.cutoffs[0] > typicalPacket {
+		copy(z.cutoffs[1:levels-1], z.cutoffs[:])
+		z.cutoffs[0] = typicalPacket
 	}
 }
