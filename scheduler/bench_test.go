@@ -120,12 +120,12 @@ func heapInUse() int64 {
 	return int64(stats.HeapAlloc)
 }
 
-// warmMill has run for a day, and reports its memory per queued job.
+// warmMill has outlasted the first protections, and reports its memory per queued job.
 func warmMill(b *testing.B, nodes, groups, queued int) (m *mill, bytesPerJob float64) {
 	m = newMill(b, nodes, groups)
 	before := heapInUse()
 	m.submit(queued + nodes)
-	for m.cycle(); m.Now() < day; {
+	for m.cycle(); m.Now() < 10*hour; {
 		m.step()
 	}
 	return m, float64(heapInUse()-before) / float64(queued+nodes)
