@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"math"
+	"math/bits"
 	"time"
 
 	"github.com/allot-sched/allot/placement"
@@ -16,8 +18,8 @@ type Estimate struct {
 }
 
 // Estimate says when a waiting job should start. Nobody tells the engine how
-// long runs last, so a guess rests on protections, shares and the work that is
-// queued ahead. It changes no later decision, and costs about as much as
+// long runs last, so a guess rests on protections, the work that is queued ahead,
+// and how long the group's like jobs have lately waited. It changes no later decision, and costs about as much as
 // [Engine.Explain].
 func (e *Engine) Estimate(id string) (Estimate, error) {
 	j, err := e.waitingJob(id)
@@ -34,43 +36,76 @@ func (e *Engine) Estimate(id string) (Estimate, error) {
 	return Estimate{Start: max(j.notBefore, e.now+wholeMilliseconds(e.guessWait(j)))}, nil
 }
 
-// guessWait is the time in which the job's turn comes, if runs of its size make
-// way as their protections end.
+// shortestWait separates waiting for room from waiting for a victim to exit.
+const shortestWait = time.Minute
+
+// waitClass puts jobs of about the same size together.
+func (j *job) waitClass() int {
+	class := 2 * bits.Len64(uint64(j.form.units))
+	if j.budgeted() {
+		class++
+	}
+	return class
+}
+
+// noteWait keeps a moving mean of how long a group's jobs of each size have
+// waited, when they had to.
+func (e *Engine) noteWait(j *job) {
+	waited := e.now - j.waitingSince
+	if waited < shortestWait+j.grace {
+		return
+	}
+	if mean, ok := j.group.Waits[j.waitClass()]; ok {
+		waited = mean + (waited-mean)/2
+	} else if j.group.Waits == nil {
+		j.group.Waits = map[int]time.Duration{}
+	}
+	j.group.Waits[j.waitClass()] = waited
+}
+
 func (e *Engine) guessWait(j *job) time.Duration {
 	t := e.takerFor(j)
-	var ahead int64 // Units of jobs that want the same kind of room.
-	rival := func(f *form) bool { return f.units <= j.form.units && 2*f.units >= j.form.units }
-	e.eachAhead(j, func(l *lane, _ tier) {
-		if rival(l.form) {
-			ahead += int64(l.size()) * l.form.units
-		}
-	}, func(other turn) {
-		if rival(other.job.form) {
-			ahead += other.job.form.units
-		}
-	})
-	var rate float64 // Units a second that such runs give up.
-	for _, holder := range e.holderAt {
-		if holder != nil && 2*holder.form.units >= j.form.units {
-			rate += float64(holder.form.units) / max(holder.protection(), 2*(e.now-holder.run.started), time.Hour).Seconds()
-		}
-	}
+	ahead := e.rivalsAhead(j)
 	if ahead == 0 && e.couldStart(t) {
 		return 0
 	}
-	wait := e.policy.MaxProtection
-	if rate > 0 {
-		wait = time.Duration(min(float64(ahead+j.form.units)/rate, longestSetting.Seconds()) * float64(time.Second))
-	}
-	if t.tier == tierIdle || j.form.small() {
-		return wait
-	}
-	e.gatherAll(j)
-	if e.earliest(j, e.unreservedScope(j)) {
-		if e.large(j.form) && e.policy.ReserveAfter != Off && e.mayReserveGang(j) {
+	if e.large(j.form) && j.budgeted() && e.policy.ReserveAfter != Off && e.mayReserveGang(j) {
+		if e.gatherAll(j); e.earliest(j, e.unreservedScope(j)) {
 			return max(e.plan.Start, j.waitingSince+e.policy.ReserveAfter, e.now) - e.now
 		}
-		wait = max(wait, e.plan.Start-e.now)
 	}
-	return wait
+	wait := e.turnover(j, ahead)
+	if lately, ok := j.group.Waits[j.waitClass()]; ok {
+		left := max(lately-(e.now-j.waitingSince), lately/4)
+		wait = math.Sqrt(wait * left.Seconds()) // Each alone is further off.
+	}
+	return time.Duration(min(wait, longestSetting.Seconds()) * float64(time.Second))
+}
+
+// rivalsAhead returns the units of the jobs ahead that want the same kind of room.
+func (e *Engine) rivalsAhead(j *job) (units int64) {
+	add := func(f *form, jobs int) {
+		if f.units <= j.form.units && 2*f.units >= j.form.units {
+			units += int64(jobs) * f.units
+		}
+	}
+	e.eachAhead(j, func(l *lane, _ tier) { add(l.form, l.size()) }, func(other turn) { add(other.job.form, 1) })
+	return units
+}
+
+// turnover returns the seconds in which runs of a job's size should give up
+// room for it and its rivals, if each lasts as long as its protection or twice
+// as long as it has so far.
+func (e *Engine) turnover(j *job, ahead int64) float64 {
+	var runs, units float64 // That end in a second.
+	for _, holder := range e.holderAt {
+		if holder != nil && 2*holder.form.units >= j.form.units {
+			lasts := max(holder.protection(), 2*(e.now-holder.run.started), time.Hour).Seconds()
+			runs, units = runs+1/lasts, units+float64(max(holder.form.units, 1))/lasts
+		}
+	}
+	if runs == 0 {
+		return e.policy.MaxProtection.Seconds()
+	}
+	return max(1/runs, float64(ahead+j.form.units)/units)
 }

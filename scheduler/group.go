@@ -20,6 +20,8 @@ type groupFacts struct {
 	NeedySince time.Duration `json:"needy_since,omitzero"`
 	// SaveEvery is the gap before the last checkpoint of any of its jobs.
 	SaveEvery time.Duration `json:"save_every,omitzero"`
+	// Waits is how long its jobs have lately waited, by class of size.
+	Waits map[int]time.Duration `json:"waits,omitzero"`
 	// ExpressPause is when its debug jobs may again evict whatever their standing.
 	ExpressPause time.Duration `json:"express_pause"`
 	// Reserved lists the recent gangs that this group, or one below it, started

@@ -141,6 +141,7 @@ func (e *Engine) applyStart(j *job, record *Record) error {
 		e.dequeue(j)
 		j.run = r
 	}
+	e.noteWait(j)
 	j.attempt, j.run.route = int32(record.Attempt), record.Route
 	switch record.Route {
 	case Reservation:
