@@ -19,6 +19,7 @@ import (
 	"github.com/allot-sched/allot/examples/allot/internal/store"
 )
 
+// bucket holds every key. Its sequence number counts them, so that a loss shows.
 var bucket = []byte("allot")
 
 // lockWait covers a killed predecessor that has not quite exited.
@@ -45,7 +46,7 @@ func Open(path string) (*Store, error) {
 	}
 	var db *bbolt.DB
 	if err == nil {
-		// Trimming the log frees many pages, and a stored free list would be
+		// Trimming the log frees many pages, and a stored list of them would be
 		// written out again at every commit.
 		db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
 	}
@@ -169,18 +170,23 @@ func (s *Store) write(b store.Batch) error {
 	err := s.db.Update(func(tx *bbolt.Tx) error {
 		keys := tx.Bucket(bucket)
 		keys.FillPercent = 0.9 // Most keys arrive in order.
+		count := keys.Sequence()
 		for _, r := range b.Deletes {
-			if err := deleteRange(keys, r); err != nil {
+			deleted, err := deleteRange(keys, r)
+			if count -= deleted; err != nil {
 				return err
 			}
 		}
 		for _, p := range b.Puts {
 			key := []byte(p.Key)
+			if keys.Get(key) == nil {
+				count++
+			}
 			if err := keys.Put(key, seal(key, p.Value)); err != nil {
 				return err
 			}
 		}
-		return nil
+		return keys.SetSequence(count)
 	})
 	if err != nil {
 		return fmt.Errorf("write to %s: %w", s.db.Path(), err)
@@ -197,7 +203,7 @@ func (s *Store) write(b store.Batch) error {
 }
 
 // deleteRange lists the keys first, because a cursor that deletes skips keys.
-func deleteRange(keys *bbolt.Bucket, r store.Range) error {
+func deleteRange(keys *bbolt.Bucket, r store.Range) (uint64, error) {
 	var doomed [][]byte
 	c := keys.Cursor()
 	for k, _ := c.Seek([]byte(r.From)); k != nil && string(k) < r.To; k, _ = c.Next() {
@@ -205,10 +211,10 @@ func deleteRange(keys *bbolt.Bucket, r store.Range) error {
 	}
 	for _, k := range doomed {
 		if err := keys.Delete(k); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	return nil
+	return uint64(len(doomed)), nil
 }
 
 type term struct {

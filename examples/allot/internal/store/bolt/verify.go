@@ -40,7 +40,12 @@ func damaged(format string, args ...any) error {
 
 // verify reads the whole file. bbolt meets a bad page with a panic or a fault.
 func verify(path string) (err error) {
-	if err := verifyHeaders(path); err != nil {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := verifyHeaders(f); err != nil {
 		return err
 	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
@@ -55,27 +60,42 @@ func verify(path string) (err error) {
 	}
 	defer db.Close()
 	return db.View(func(tx *bbolt.Tx) error {
-		if info, err := os.Stat(path); err == nil && info.Size() < tx.Size() {
+		if info, err := f.Stat(); err == nil && info.Size() < tx.Size() {
 			return damaged("%d bytes of %d are left", info.Size(), tx.Size())
+		}
+		size := uint64(db.Info().PageSize)
+		walk := pageWalk{f, size, make([]bool, uint64(tx.Size())/size)}
+		const holdsBucket = 1
+		if err := walk.tree(uint64(tx.Cursor().Bucket().Root()), nil, nil, holdsBucket); err != nil {
+			return err
 		}
 		keys := tx.Bucket(bucket)
 		if keys == nil {
-			return errors.New("it is not an allot state file")
+			return damaged("it holds nothing of allot's")
 		}
-		return keys.ForEach(func(k, v []byte) error { _, err := unseal(k, v); return err })
+		if root := uint64(keys.Root()); root != 0 { // A small bucket has no pages of its own.
+			if err := walk.tree(root, nil, nil, 0); err != nil {
+				return err
+			}
+		}
+		var count uint64
+		err := keys.ForEach(func(k, v []byte) error {
+			count++
+			_, err := unseal(k, v)
+			return err
+		})
+		if err == nil && count != keys.Sequence() {
+			return damaged("it has %d keys, not %d", count, keys.Sequence())
+		}
+		return err
 	})
 }
 
 // verifyHeaders checks both of bbolt's meta pages. bbolt itself would fall back
 // from a bad one to the other, and so forget the last commit without a word. A
 // crash cannot spoil one, since it lies within a sector.
-func verifyHeaders(path string) error {
-	const pageHeader, pageSizeAt, sumAt = 16, 8, 56
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
+func verifyHeaders(f *os.File) error {
+	const pageSizeAt, sumAt = 8, 56
 	var page int64
 	for range 2 {
 		var meta [sumAt + 8]byte

@@ -48,6 +48,9 @@ type Store struct {
 	client             *clientv3.Client
 	cfg                Config
 	data, leader, mark string
+	// compactEvery is how many written bytes of history etcd is left to keep, at
+	// least. It keeps at most twice that.
+	compactEvery int
 }
 
 // Open does not wait for etcd to answer.
@@ -72,7 +75,7 @@ func Open(cfg Config) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("etcd at %s: %w", strings.Join(cfg.Endpoints, ","), err)
 	}
-	return &Store{client: client, cfg: cfg, data: prefix + "data/", leader: prefix + "leader", mark: prefix + "mark"}, nil
+	return &Store{client: client, cfg: cfg, data: prefix + "data/", leader: prefix + "leader", mark: prefix + "mark", compactEvery: 32 << 20}, nil
 }
 
 // Close drops the connections. It does not resign.

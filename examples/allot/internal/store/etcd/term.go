@@ -15,10 +15,6 @@ import (
 	"github.com/allot-sched/allot/examples/allot/internal/store"
 )
 
-// compactEvery is how many written bytes of history etcd is left to keep, at
-// least. It keeps at most twice that.
-const compactEvery = 32 << 20
-
 type term struct {
 	s     *Store
 	epoch uint64
@@ -163,7 +159,7 @@ func (t *term) Write(ctx context.Context, b store.Batch) error {
 // until the history that holds them is dropped.
 func (t *term) compact(size int, revision int64) {
 	const overhead = 512
-	if t.written += size + overhead; t.s.cfg.NoCompact || (t.written < compactEvery && t.compactAt != 0) {
+	if t.written += size + overhead; t.s.cfg.NoCompact || (t.written < t.s.compactEvery && t.compactAt != 0) {
 		return
 	}
 	if old := t.compactAt; old != 0 {

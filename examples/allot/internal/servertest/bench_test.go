@@ -1,0 +1,230 @@
+package servertest
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
+	"github.com/allot-sched/allot/examples/allot/internal/server"
+	"github.com/allot-sched/allot/examples/allot/internal/simagent"
+	"github.com/allot-sched/allot/topology"
+)
+
+const clients = 64
+
+// inParallel makes n calls from so many goroutines, and returns their times.
+func inParallel(b *testing.B, goroutines, n int, call func(i int) error) []time.Duration {
+	times := make([]time.Duration, n)
+	var next atomic.Int64
+	var all sync.WaitGroup
+	for range goroutines {
+		all.Go(func() {
+			for i := int(next.Add(1)) - 1; i < n && !b.Failed(); i = int(next.Add(1)) - 1 {
+				began := time.Now()
+				if err := call(i); err != nil {
+					b.Error(err)
+				}
+				times[i] = time.Since(began)
+			}
+		})
+	}
+	all.Wait()
+	return times
+}
+
+func percentile(times []time.Duration, p int) float64 {
+	slices.Sort(times)
+	return times[(len(times)-1)*p/100].Seconds() * 1000
+}
+
+// startInProcess returns a server whose simulated nodes call it directly.
+func startInProcess(b *testing.B, config server.Config, nodes int) (*server.Server, *api.Client) {
+	config.Dir = b.TempDir()
+	tree, err := topology.Generate(topology.Regular{Nodes: nodes})
+	require.NoError(b, err)
+	wiring, err := json.Marshal(tree)
+	require.NoError(b, err)
+	config.Pools = []server.PoolConfig{{Name: "gpu", Topology: filepath.Join(config.Dir, "topology.json")}}
+	require.NoError(b, os.WriteFile(config.Pools[0].Topology, wiring, 0o600))
+	s, err := server.Start(context.Background(), config)
+	require.NoError(b, err)
+	b.Cleanup(func() { s.Close() })
+	run := runUntilCleanup(b)
+	for _, n := range tree.Nodes() {
+		run(simagent.New(simagent.Config{Connect: nodeapi.Local(s.Nodes(), n.Name), Machine: gpuNode}).Run)
+	}
+	require.NoError(b, s.AwaitNodes(b.Context(), nodes))
+	return s, connect(b, s.Addr(), s.AdminToken(), patience)
+}
+
+var trainingJob = api.JobSpec{Name: "train", Command: []string{"sleep", "infinity"}, Dir: "/home/user/project", GPUs: 8, MinRuntime: api.Duration(time.Hour), Resumable: true}
+
+// BenchmarkSubmit sends the same requests, 5,000 to an iteration, to the server
+// and to a handler that only decodes and encodes JSON. All are in this process.
+func BenchmarkSubmit(b *testing.B) {
+	const round = 5000
+	bare := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var spec api.JobSpec
+		if err := json.NewDecoder(r.Body).Decode(&spec); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusCreated)
+		_ = json.NewEncoder(w).Encode(api.Submitted{ID: "1", Jobs: 1})
+	}))
+	defer bare.Close()
+	s, _ := startInProcess(b, server.Config{}, 16)
+	body, err := json.Marshal(trainingJob)
+	require.NoError(b, err)
+	client, token := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: clients}}, "Bearer "+s.AdminToken()
+	defer client.CloseIdleConnections()
+	var keys atomic.Int64
+	load := func(url string) (time.Duration, []time.Duration) {
+		began := time.Now()
+		times := inParallel(b, clients, round, func(int) error {
+			req, _ := http.NewRequest(http.MethodPost, url+"/v1/jobs", bytes.NewReader(body))
+			req.Header = http.Header{"Authorization": {token}, api.HeaderIdempotencyKey: {strconv.FormatInt(keys.Add(1), 10)}}
+			resp, err := client.Do(req)
+			if err != nil {
+				return err
+			}
+			defer resp.Body.Close()
+			if text, err := io.ReadAll(resp.Body); err != nil || resp.StatusCode != http.StatusCreated {
+				return fmt.Errorf("%s: %s", resp.Status, text)
+			}
+			return nil
+		})
+		return time.Since(began), times
+	}
+
+	var ours, theirs time.Duration
+	var times []time.Duration
+	commits := metric(b, s.Addr(), "allot_commits_total")
+	for b.Loop() {
+		took, _ := load(bare.URL)
+		theirs += took
+	}
+	for range b.N {
+		took, each := load(s.Addr())
+		ours, times = ours+took, append(times, each...)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(len(times))/ours.Seconds(), "submissions/s")
+	b.ReportMetric(float64(len(times))/theirs.Seconds(), "bare/s")
+	b.ReportMetric(theirs.Seconds()/ours.Seconds(), "of-bare")
+	b.ReportMetric(float64(len(times))/(metric(b, s.Addr(), "allot_commits_total")-commits), "per-commit")
+	b.ReportMetric(percentile(times, 99), "p99-ms")
+}
+
+// BenchmarkAllocate fills 1,024 idle nodes with 256 gangs of four. The time runs
+// from the request for the array to the reply, by which every allocation is
+// durable and its orders are on their way.
+func BenchmarkAllocate(b *testing.B) {
+	const nodes, gangs = 1024, 256
+	ctx := b.Context()
+	_, c := startInProcess(b, server.Config{}, nodes)
+	spec := trainingJob
+	spec.Nodes, spec.Exclusive = nodes/gangs, true
+	for i := range gangs {
+		spec.Array = append(spec.Array, i)
+	}
+	running := func() int {
+		pools, err := c.Pools(ctx)
+		require.NoError(b, err)
+		return pools[0].Running
+	}
+	for b.Loop() {
+		got, err := c.Submit(ctx, spec, api.SubmitOptions{})
+		b.StopTimer()
+		require.NoError(b, err)
+		require.Equal(b, gangs, running())
+		time.Sleep(100 * time.Millisecond)
+		_, err = c.Cancel(ctx, got.ID)
+		require.NoError(b, err)
+		await(b, "the nodes to empty", func() bool { return running() == 0 })
+		b.StartTimer()
+	}
+	b.ReportMetric(float64(gangs*b.N)/b.Elapsed().Seconds(), "allocations/s")
+}
+
+// BenchmarkScale gives a server process 1,000 agents, over the real transport, and
+// 100,000 queued jobs. It needs Linux, for the server's peak memory.
+func BenchmarkScale(b *testing.B) {
+	const nodes, groups, queued, reads = 1000, 50, 100_000, 1000
+	ctx, budgets := b.Context(), []byte("groups:\n")
+	for g := range groups {
+		budgets = fmt.Appendf(budgets, "  g%d: {share: %d}\n", g, 1+g%5)
+	}
+	budgetsFile := filepath.Join(b.TempDir(), "budgets.yaml")
+	require.NoError(b, os.WriteFile(budgetsFile, budgets, 0o600))
+	b.ReportMetric(0, "ns/op")
+	p := newServer(b, "--budgets", budgetsFile).start()
+	c := p.admin()
+	joinNodes(b, c, nodes, nil, p)
+	waiting := func() int {
+		pools, err := c.Pools(ctx)
+		require.NoError(b, err)
+		return pools[0].Waiting
+	}
+	report := func(name string, goroutines, n int, call func(i int) error) {
+		b.ReportMetric(percentile(inParallel(b, goroutines, n, call), 99), name+"-p99-ms")
+	}
+	report("submit", clients, queued+8*nodes, func(i int) error {
+		spec := trainingJob
+		spec.Group, spec.GPUs, spec.Nodes = fmt.Sprint("g", i%groups), []int{1, 2, 4, 8, 8, 8, 8}[i%7], []int{1, 1, 1, 1, 1, 2, 8}[i%7]
+		spec.Env = map[string]string{"PATH": "/opt/conda/bin:/usr/local/cuda/bin:/usr/local/bin:/usr/bin:/bin", "SEED": fmt.Sprint(i)}
+		_, err := c.Submit(ctx, spec, api.SubmitOptions{})
+		return err
+	})
+	require.GreaterOrEqual(b, waiting(), queued)
+	id := func(i int) string { return fmt.Sprint(1 + i*97%queued) }
+	report("get", 4, reads, func(i int) error { _, err := c.Job(ctx, id(i)); return err })
+	report("why", 4, reads, func(i int) error { _, err := c.Why(ctx, id(i)); return err })
+	report("page", 4, reads/4, func(i int) error { _, err := c.JobsPage(ctx, api.JobFilter{After: id(i)}); return err })
+	report("nodes", 1, reads/20, func(int) error { _, err := c.Nodes(ctx, ""); return err })
+	peak := peakMemory(b, p)
+
+	p.end(syscall.SIGKILL)
+	began := time.Now()
+	p.start()
+	require.GreaterOrEqual(b, waiting(), queued)
+	b.ReportMetric(time.Since(began).Seconds(), "restart-s")
+	await(b, "every node to report again", func() bool {
+		time.Sleep(200 * time.Millisecond)
+		all, err := c.Nodes(ctx, "")
+		return err == nil && !slices.ContainsFunc(all, func(n api.Node) bool { return n.LastSeen.IsZero() })
+	})
+	b.ReportMetric(time.Since(began).Seconds(), "all-nodes-back-s")
+	_, err := c.Why(ctx, id(queued/2))
+	require.NoError(b, err)
+	b.ReportMetric(max(peak, peakMemory(b, p)), "peak-MB")
+}
+
+func peakMemory(b *testing.B, p *process) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	if err != nil {
+		b.Skip(err)
+	}
+	kib, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	require.NoError(b, err)
+	return kib * 1024 / 1e6
+}
