@@ -130,15 +130,15 @@ func (c *Cluster) take(shape *Shape, workers []Worker, strict bool) (Allocation,
 	}
 	for rank, w := range workers {
 		ro, n := &shape.roles[w.Role], c.node(w.Node)
-		if n == nil || !ro.surelyFits(n, w.GPUs) {
-			if err := c.checkWorker(ro, w, strict); err != nil {
-				c.book(shape, workers[:rank], -1)
-				return Allocation{}, fmt.Errorf("rank %d: %w", rank, err)
-			}
+		if n != nil && ro.surelyFits(n, w.GPUs) {
+			c.live.shift(int32(w.Node.Index()), n, &ro.demand, w.GPUs, 1)
+			continue
 		}
-		n.charge(&ro.demand, 1)
-		n.taken |= w.GPUs
-		c.live.update(int32(w.Node.Index()), n)
+		if err := c.checkWorker(ro, w, strict); err != nil {
+			c.book(shape, workers[:rank], -1)
+			return Allocation{}, fmt.Errorf("rank %d: %w", rank, err)
+		}
+		c.book(shape, workers[rank:rank+1], 1)
 	}
 	c.fence(shape, workers, 1)
 	a := c.allocations.add(shape, workers)
@@ -174,7 +174,7 @@ func checkRoles(shape *Shape, workers []Worker) error {
 // surelyFits is the quick form of checkWorker, for the usual case.
 func (d *demand) surelyFits(n *node, gpus GPUSet) bool {
 	return gpus&^(n.usable&^n.taken) == 0 && gpus.Len() == int(d.gpus) &&
-		n.cpu >= d.cpu && n.memory >= d.memory && n.locks == 0 && !d.whole && len(d.named) == 0
+		n.free >= d.gpus && n.cpu >= d.cpu && n.memory >= d.memory && d.ordinary
 }
 
 // checkWorker says why a worker cannot be booked. Unless strict, only GPUs count.
@@ -213,8 +213,12 @@ func (c *Cluster) checkWorker(ro *role, w Worker, strict bool) error {
 func (c *Cluster) book(shape *Shape, workers []Worker, sign int32) {
 	for _, w := range workers {
 		i := int32(w.Node.Index())
-		n := &c.live.nodes[i]
-		n.charge(&shape.roles[w.Role].demand, sign)
+		n, d := &c.live.nodes[i], &shape.roles[w.Role].demand
+		if d.ordinary && n.free >= 0 && n.unnamed == 0 && w.GPUs&^n.usable == 0 {
+			c.live.shift(i, n, d, w.GPUs, sign)
+			continue
+		}
+		n.charge(d, sign)
 		n.taken ^= w.GPUs
 		c.live.update(i, n)
 	}

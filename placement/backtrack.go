@@ -192,7 +192,7 @@ func (b *backtracker) placeGroup(g int, previous int32) bool {
 	for list := b.byRole[gr.role]; len(list) > 0 && *b.budget > 0; {
 		d := b.domain(gr.role, list[0])
 		spots, rest, room := b.nextDomain(gr.role, list)
-		if (gr.domain < 0 || gr.domain == d) && !(gr.again && d < previous) && b.placeWorkers(g, spots, gr.count, room) {
+		if (gr.domain < 0 || gr.domain == d) && (!gr.again || d >= previous) && b.placeWorkers(g, spots, gr.count, room) {
 			return true
 		}
 		list = rest

@@ -1,6 +1,7 @@
 package placement_test
 
 import (
+	"flag"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/allot-sched/allot/internal/clustertest"
+	"github.com/allot-sched/allot/internal/topofile"
 	"github.com/allot-sched/allot/placement"
 	"github.com/allot-sched/allot/topology"
 )
@@ -36,7 +38,9 @@ func newCycler(t testing.TB, c *placement.Cluster, request placement.Request) *c
 		cy.shapes[i] = compile(t, c, request)
 	}
 	for range 2 * len(cy.shapes) {
-		cy.cycle(t)
+		if cy.cycle(t); t.Failed() {
+			t.FailNow()
+		}
 	}
 	return cy
 }
@@ -125,8 +129,32 @@ func BenchmarkPlace(b *testing.B) {
 	}
 }
 
+var (
+	ownTopology = flag.String("topology", "", "topology `file` for BenchmarkOwnCluster")
+	ownGPUs     = flag.Int("gpus", 64, "size of the gang in BenchmarkOwnCluster")
+	ownWithin   = flag.String("within", "", "`tier` that must hold the gang in BenchmarkOwnCluster")
+)
+
+// BenchmarkOwnCluster is BenchmarkPlace on the topology that -topology names.
+func BenchmarkOwnCluster(b *testing.B) {
+	if *ownTopology == "" {
+		b.Skip("no -topology given")
+	}
+	tree, err := topofile.Load(*ownTopology, topofile.Options{})
+	require.NoError(b, err)
+	c := clustertest.Idle(b, tree)
+	clustertest.Fragment(b, c, 1)
+	cy := newCycler(b, c, within(*ownWithin, clustertest.Job(*ownGPUs)))
+	b.ReportAllocs()
+	for b.Loop() {
+		cy.cycle(b)
+	}
+	b.ReportMetric(float64(c.Leaves(&cy.placement)), "leaves")
+}
+
 // BenchmarkPlainPass is the yardstick for BenchmarkPlace: one look at each node
 // of the same cluster in a flat array, which only counts where a worker fits.
+// It has no branch to mispredict; the obvious loop takes several times as long.
 func BenchmarkPlainPass(b *testing.B) {
 	type node struct{ gpus, milliCPU, memory int64 }
 	for _, size := range clustertest.Sizes {
@@ -139,9 +167,7 @@ func BenchmarkPlainPass(b *testing.B) {
 			}
 			count := func(want node) (fits int) {
 				for _, n := range nodes {
-					if n.gpus >= want.gpus && n.milliCPU >= want.milliCPU && n.memory >= want.memory {
-						fits++
-					}
+					fits += int((n.gpus-want.gpus)|(n.milliCPU-want.milliCPU)|(n.memory-want.memory))>>63 + 1
 				}
 				return fits
 			}
@@ -154,7 +180,7 @@ func BenchmarkPlainPass(b *testing.B) {
 	}
 }
 
-// BenchmarkPublish starts or ends an 8-node gang, and publishes.
+// BenchmarkPublish publishes after each change to 8 nodes.
 func BenchmarkPublish(b *testing.B) {
 	for _, nodes := range clustertest.Sizes {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
@@ -183,8 +209,8 @@ func keepWriting(t testing.TB, cy *cycler) (stop func()) {
 	return func() { stopped.Store(true); <-done }
 }
 
-// BenchmarkView reads one node and the totals from the latest view. Run it with
-// one more CPU than readers, or the writer's share of time counts against them.
+// BenchmarkView reads one node and the totals from the latest view. With a reader
+// on every CPU, the time that the writer takes from them counts as theirs.
 func BenchmarkView(b *testing.B) {
 	for _, nodes := range clustertest.Sizes {
 		cy := benchCase{request: clustertest.Job(64)}.cycler(b, nodes)
@@ -194,8 +220,9 @@ func BenchmarkView(b *testing.B) {
 			ids = append(ids, id)
 		}
 		read := func(more func() bool) {
+			c := cy.cluster // the writer changes cy
 			for i := 0; more(); i++ {
-				v := cy.cluster.View()
+				v := c.View()
 				if status, ok := v.Status(ids[i%len(ids)]); !ok || status.Free.GPUs > v.FreeGPUs() {
 					b.Error("inconsistent view")
 				}

@@ -47,7 +47,12 @@ type Cluster struct {
 	scopes    scopeCache
 	labels    labelIndex
 	publisher publisher
-	view      atomic.Pointer[View]
+
+	// Readers load view all the time, so it shares no cache line with what the
+	// owner writes.
+	_    [128]byte
+	view atomic.Pointer[View]
+	_    [128]byte
 }
 
 // New returns an idle cluster of open nodes. The tree may be nil. A node that

@@ -128,7 +128,7 @@ func (s *search) findByLabel(mask bitset) bool {
 func (s *search) findByNVLink(mask bitset) bool {
 	shape, l := s.shape, s.l
 	if l.accelerator < 0 || shape.workers == 1 {
-		return !(shape.within.nvlink() && l.level(shape.within) < 0) && s.findByNetwork(mask, l.everywhere())
+		return s.findByNetwork(mask, l.everywhere())
 	}
 	wanted := shape.prefer < 0 // not a tier of the network
 	switch {
@@ -285,13 +285,16 @@ func (s *search) emit(p *Placement) {
 		slices.SortStableFunc(s.picks, func(a, b pick) int { return cmp.Compare(a.role, b.role) })
 	}
 	p.Workers = resize(p.Workers, len(s.picks))
+	order, nodes, roles := s.c.order, s.st.nodes, s.shape.roles
 	for rank, pk := range s.picks {
-		i := s.c.order[pk.pos]
-		n := &s.st.nodes[i]
-		gpus := s.l.chooseGPUs(pk.pos, n.usable&^n.taken, int(s.shape.roles[pk.role].gpus))
-		p.Workers[rank] = Worker{NodeID{uint32(i) + 1, n.generation}, int(pk.role), gpus}
+		i := order[pk.pos]
+		n, w := &nodes[i], &p.Workers[rank]
+		w.Node, w.Role, w.GPUs = NodeID{uint32(i) + 1, n.generation}, int(pk.role), n.usable&^n.taken
+		if want := int(roles[pk.role].gpus); w.GPUs.Len() != want {
+			w.GPUs = s.l.chooseGPUs(pk.pos, w.GPUs, want)
+		}
 		if !s.shape.distinct {
-			n.taken |= gpus
+			n.taken |= w.GPUs
 		}
 	}
 	if !s.shape.distinct {

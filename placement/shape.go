@@ -50,6 +50,7 @@ type role struct {
 type demand struct {
 	gpus        int32
 	whole       bool
+	ordinary    bool // it needs no whole node and no named resource
 	cpu, memory int64
 	named       []namedAmount
 }
@@ -175,6 +176,7 @@ func newDemand(r *Role) demand {
 			d.named = append(d.named, namedAmount{name, amount})
 		}
 	}
+	d.ordinary = !d.whole && len(d.named) == 0
 	return d
 }
 

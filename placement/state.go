@@ -95,6 +95,18 @@ func (st *state) update(i int32, n *node) {
 	st.touch(i, n)
 }
 
+// shift is charge and update in the usual case: an ordinary worker comes (sign
+// 1) or goes (sign -1), and each of its GPUs counts towards free.
+func (st *state) shift(i int32, n *node, d *demand, gpus GPUSet, sign int32) {
+	n.workers += sign
+	n.cpu -= d.cpu * int64(sign)
+	n.memory -= d.memory * int64(sign)
+	n.taken ^= gpus
+	n.free -= d.gpus * sign
+	st.freeGPUs -= int(d.gpus * sign)
+	st.touch(i, n)
+}
+
 // missed returns the entries after a reader's position in two runs, and moves
 // the reader past them. If the ring no longer holds them all, ok is false.
 func (st *state) missed(cursor *uint64) (runs [2][]int32, ok bool) {

@@ -84,24 +84,40 @@ func (t *tally) catchUp(c *Cluster, st *state) {
 		t.reset(c, k)
 		runs = [2][]int32{c.order}
 	}
-	nodes, cells, verdicts := st.nodes, t.cells, f.verdicts
-	usual := k.single && k.gpus > 0 && !k.whole && len(k.named) == 0
 	for _, run := range runs {
-		for _, i := range run {
-			n := &nodes[i]
-			var now cell
-			switch {
-			case !k.mayFit(n):
-			case usual && verdicts[i] == admitted:
-				now = newCell(1, k.gpuSlack(n))
-			case f.admits(c, i):
+		for ; len(run) > 0; run = run[1:] {
+			if run = t.skipUnchanged(k, st.nodes, f.verdicts, run); len(run) == 0 {
+				break
+			}
+			n, now := &st.nodes[run[0]], cell(0)
+			if k.mayFit(n) && f.admits(c, run[0]) {
 				now = k.cell(n)
 			}
-			if pos := uint(n.pos); pos < uint(len(cells)) && cells[pos] != now { // a vacant index has no position
+			if n.pos >= 0 && t.cells[n.pos] != now { // a vacant index has no position
 				t.store(c.layout, n.pos, now)
 			}
 		}
 	}
+}
+
+// skipUnchanged passes over the first entries of a run while their cells are
+// plainly still right, as most are. Its loop makes no call, so it runs from
+// registers.
+func (t *tally) skipUnchanged(k *kind, nodes []node, verdicts []verdict, run []int32) []int32 {
+	cells, usual := t.cells, k.single && k.ordinary && k.gpus > 0
+	for at, i := range run {
+		n, now := &nodes[i], cell(0)
+		if k.mayFit(n) {
+			if !usual || verdicts[i] != admitted {
+				return run[at:]
+			}
+			now = newCell(1, k.gpuSlack(n))
+		}
+		if pos := uint(n.pos); pos >= uint(len(cells)) || cells[pos] != now {
+			return run[at:]
+		}
+	}
+	return nil
 }
 
 // cell rates a node that has passed mayFit.

@@ -124,13 +124,6 @@ func (w *wiring) grow(free GPUSet, n int) GPUSet {
 // chooseGPUs picks n of a node's free GPUs: the nearest to each other if the
 // node's inside is known, and else the lowest.
 func (l *layout) chooseGPUs(pos int32, free GPUSet, n int) GPUSet {
-	if free.Len() == n {
-		return free
-	}
-	return l.chooseSome(pos, free, n)
-}
-
-func (l *layout) chooseSome(pos int32, free GPUSet, n int) GPUSet {
 	if int(pos) < len(l.wirings) && n > 0 {
 		if w := l.wirings[pos]; w != nil && bits.Len64(uint64(free)) <= w.gpus {
 			if w.best != nil {

@@ -73,13 +73,15 @@ func (s *Selector) gather(candidates []Candidate, at time.Duration, bound int64)
 		if shape == nil || !g.firstMention(c.Run) {
 			continue
 		}
-		r := run{handle: c.Run, cost: max(c.Cost, 0), size: int32(max(shape.GPUs(), 1)), first: int32(len(g.links))}
-		for _, w := range s.cluster.Workers(c.Run) {
-			s.link(int32(len(g.runs)), w)
+		r := push(&g.runs)
+		r.handle, r.cost, r.size, r.first = c.Run, max(c.Cost, 0), int32(max(shape.GPUs(), 1)), int32(len(g.links))
+		r.evicted = false
+		workers := s.cluster.Workers(c.Run)
+		for j := range workers {
+			s.link(int32(len(g.runs)-1), workers[j].Node, int32(workers[j].GPUs.Len()))
 		}
 		r.end = int32(len(g.links))
 		g.fenced = g.fenced || shape.Exclusive()
-		g.runs = append(g.runs, r)
 		costs |= r.cost
 	}
 	// Weights leave two bits spare, for the surcharge on wide plans.
@@ -103,31 +105,47 @@ func (g *graph) firstMention(a placement.Allocation) bool {
 	return first
 }
 
-func (s *Selector) link(run int32, w placement.Worker) {
+func (s *Selector) link(run int32, node placement.NodeID, gpus int32) {
 	g := &s.graph
-	for len(g.siteOf) <= w.Node.Index() {
+	for len(g.siteOf) <= node.Index() {
 		g.siteOf = append(g.siteOf, stamped{})
 	}
-	at := &g.siteOf[w.Node.Index()]
+	at := &g.siteOf[node.Index()]
 	if at.stamp != g.stamp {
 		*at = stamped{g.stamp, -1}
-		if s.scope.Allows(w.Node) {
+		if s.scope.Allows(node) {
 			at.site = int32(len(g.sites))
-			g.sites = append(g.sites, site{node: w.Node, links: -1, free: int32(s.cluster.FreeGPUsOn(w.Node))})
+			st := push(&g.sites)
+			st.node, st.links, st.free = node, -1, int32(s.cluster.FreeGPUsOn(node))
+			st.gpus, st.staying, st.active = 0, 0, false
 		}
 	}
 	if at.site < 0 {
 		return
 	}
-	st, gpus := &g.sites[at.site], int32(w.GPUs.Len())
+	st := &g.sites[at.site]
 	st.gpus += gpus
 	if st.links >= 0 && g.links[st.links].run == run {
 		g.links[st.links].gpus += gpus
 		return
 	}
-	g.links = append(g.links, link{run: run, site: at.site, gpus: gpus, next: st.links})
+	ln := push(&g.links)
+	ln.run, ln.site, ln.gpus, ln.next = run, at.site, gpus, st.links
 	st.links = int32(len(g.links) - 1)
 	st.staying++
+}
+
+// push appends an element, left as it was, for the caller to fill in where it
+// lies. Appending a literal builds it on the stack and copies it, which stalls
+// the processor for longer than all the rest of gather takes.
+func push[E any](list *[]E) *E {
+	n := len(*list)
+	if n == cap(*list) {
+		var zero E
+		*list = append(*list, zero)
+	}
+	*list = (*list)[:n+1]
+	return &(*list)[n]
 }
 
 // roomIfEmptied returns a site's room for a shape with all its runs gone.

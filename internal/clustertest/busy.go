@@ -22,7 +22,10 @@ const (
 
 // PoolLabel is on every node of a regular cluster with the value Pool, and
 // every request of Job selects it.
-const PoolLabel, Pool = "pool", "training"
+const (
+	PoolLabel = "pool"
+	Pool      = "training"
+)
 
 // Job returns placement.Gang for nodes of 8 GPUs, with CPU, memory and a selector.
 func Job(gpus int) placement.Request {
@@ -40,6 +43,11 @@ func Job(gpus int) placement.Request {
 func Regular(t testing.TB, shape topology.Regular) *placement.Cluster {
 	tree, err := topology.Generate(shape)
 	require.NoError(t, err)
+	return Idle(t, tree)
+}
+
+// Idle returns a cluster of a tree's nodes, each as in a regular cluster.
+func Idle(t testing.TB, tree *topology.Tree) *placement.Cluster {
 	nodes := make([]placement.Node, tree.Len())
 	for i := range nodes {
 		nodes[i] = placement.Node{
