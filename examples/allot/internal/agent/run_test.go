@@ -5,6 +5,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -99,6 +100,16 @@ func TestUsers(t *testing.T) {
 	r.cfg.AllowRoot = true
 	r.start()
 	assert.Equal(t, "0\n", r.follow(r.launch("allowed", nodeapi.Launch{User: "root", Command: []string{"id", "-u"}}), ""))
+}
+
+func TestAJobInheritsNoOpenFile(t *testing.T) {
+	linuxOnly(t)
+	leaked, err := syscall.Open(os.DevNull, syscall.O_RDONLY, 0)
+	require.NoError(t, err)
+	defer syscall.Close(leaked)
+	r := newRig(t)
+	id := r.launch("a", nodeapi.Launch{Command: []string{"ls", "/proc/self/fd"}})
+	assert.Equal(t, []string{"0", "1", "2", "3"}, strings.Fields(r.follow(id, "")), "the last is the directory itself")
 }
 
 func TestPrefixLeavesTheCommandAsText(t *testing.T) {

@@ -58,7 +58,7 @@ func (o *machineOptions) describe(ctx context.Context, logger hclog.Logger) (nod
 	}
 	if expected && machine.GPUs != o.gpus {
 		if machine.GPUs < o.gpus && !o.pretend {
-			logger.Warn("GPUs are missing, so the node is unhealthy; --pretend does without them", "found", machine.GPUs, "error", err)
+			logger.Warn("GPUs are missing, so the node is unhealthy; --pretend does without them", "found", machine.GPUs)
 		}
 		machine.GPUs, machine.Inside, machine.Pretend = o.gpus, nil, o.pretend
 	}

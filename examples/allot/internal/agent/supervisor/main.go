@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -31,6 +32,7 @@ func Main() {
 
 func supervise() error {
 	nameProcess(processName)
+	closeInherited()
 	r := &run{
 		subreaper: adoptOrphans(),
 		exits:     make(chan os.Signal, 1), shutdown: make(chan os.Signal, 1), stops: make(chan nodeapi.Stop),
@@ -62,6 +64,19 @@ func supervise() error {
 	}
 	go receive(os.NewFile(uintptr(fifos[1]), controlFile), func(stop nodeapi.Stop) { r.stops <- stop })
 	return r.wait()
+}
+
+// closeInherited closes what the agent's own parent left open, which is not for a
+// job to use, nor for a supervisor to hold. Go's own files are all close-on-exec.
+func closeInherited() {
+	entries, _ := os.ReadDir("/dev/fd")
+	for _, entry := range entries {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > 2 {
+			if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+				unix.Close(fd)
+			}
+		}
+	}
 }
 
 func receiveFIFOs() ([]int, error) {
