@@ -5,6 +5,7 @@ package rpc
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -65,7 +66,7 @@ func serveQUIC(conn *quic.Conn) {
 			for err == nil {
 				_, err = stream.Read(buf[:])
 			}
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				_, _ = stream.Write(reply)
 			}
 		}()
