@@ -15,14 +15,14 @@ import (
 
 // attach joins the user's terminal to a session, through all its attempts, until
 // the user detaches or the session ends.
-func (c *call) attach(ctx context.Context, id string, stdin io.Reader) error {
+func (c *call) attach(ctx context.Context, id string, stdin io.Reader, isNew bool) error {
 	job, err := c.Job(ctx, id)
 	switch {
 	case err != nil:
 		return err
 	case job.Spec.Session == nil:
 		return fmt.Errorf(`job %s is not a session; "allot logs -f %[1]s" shows its output`, id)
-	case job.State.Final():
+	case job.State.Final() && !isNew:
 		return fmt.Errorf("the session is over: %s", ending(job))
 	}
 	if err := c.bePatient(); err != nil {
@@ -35,6 +35,9 @@ func (c *call) attach(ctx context.Context, id string, stdin io.Reader) error {
 	screen, err := console.Open(stdin, c.out, detach)
 	if err != nil {
 		return err
+	}
+	if !isNew && job.State != api.JobWaiting {
+		screen.Replay()
 	}
 	raw := *c
 	raw.err = screen.Lines(c.err)
@@ -57,7 +60,7 @@ func (c *call) attach(ctx context.Context, id string, stdin io.Reader) error {
 // relay returns the session once it is over.
 func (c *call) relay(ctx context.Context, job api.Job, screen *console.Console) (_ api.Job, err error) {
 	next := lastAttempt(job).Number
-	if job.State == api.JobWaiting {
+	if job.State == api.JobWaiting || next == 0 {
 		next++
 	}
 	for {

@@ -3,6 +3,7 @@ package clientcmd
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -22,7 +23,8 @@ func AddTo(root *cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: id, Title: title})
 		for _, cmd := range commands {
 			cmd.GroupID = id
-			addConnectionFlags(cmd)
+			cmd.Flags().SortFlags = false
+			ConnectionFlags(cmd)
 			addCompletions(cmd)
 			root.AddCommand(cmd)
 		}
@@ -34,15 +36,25 @@ func AddTo(root *cobra.Command) {
 	section("admin", "Administer it:", drainCommand(), undrainCommand(), tokenCommand(), auditCommand(), reloadCommand())
 }
 
-func addConnectionFlags(cmd *cobra.Command) {
+// ConnectionFlags gives cmd, and the commands below it, the flags that [Connect]
+// reads.
+func ConnectionFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
-	f.SortFlags = false
 	if cmd.HasSubCommands() {
 		f = cmd.PersistentFlags()
 	}
 	f.String("addr", "", "the server's `URL`, or several with commas (default $ALLOT_ADDR, else a local \"allot dev\")")
 	f.String("token-file", "", "`FILE` that holds your token (default $ALLOT_TOKEN)")
 	f.String("cacert", "", "`FILE` of certificates to trust (default $ALLOT_CACERT, else the system's)")
+}
+
+// Connect returns a client of the server that flags or the environment name.
+func Connect(cmd *cobra.Command) (*api.Client, error) {
+	c, err := connect(cmd, 0)
+	if err != nil {
+		return nil, err
+	}
+	return c.Client, nil
 }
 
 // call is one run of a command.
@@ -131,6 +143,9 @@ func presentable(ctx context.Context, err error) error {
 		exit = exitError{status: interrupted}
 	default:
 		exit = exitError{1, err.Error()}
+		if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
+			exit.message += "; name the cluster's authority in ALLOT_CACERT or --cacert"
+		}
 	}
 	return exitError{exit.status, render.Text(exit.message)}
 }

@@ -55,7 +55,7 @@ Not restored:  running programs, their memory and the GPUs', variables that you
 			if *detach {
 				return c.print("%s", done.ID)
 			}
-			return c.attach(ctx, done.ID, cmd.InOrStdin())
+			return c.attach(ctx, done.ID, cmd.InOrStdin(), true)
 		})(cmd, nil)
 	}
 
@@ -75,7 +75,7 @@ Not restored:  running programs, their memory and the GPUs', variables that you
 		case 0:
 			return errors.New(`you have no session; "allot session" starts one`)
 		case 1:
-			return c.attach(ctx, ids[0], attach.InOrStdin())
+			return c.attach(ctx, ids[0], attach.InOrStdin(), false)
 		default:
 			return fmt.Errorf("name one of your sessions: %s", strings.Join(ids, ", "))
 		}

@@ -174,7 +174,7 @@ func whyLine(why api.Why, now time.Time) string {
 
 func startText(why api.Why, now time.Time) string {
 	left := why.Start.Sub(now)
-	if left > 2*time.Minute {
+	if left > 2*time.Minute && !why.Promise {
 		left = left.Round(time.Minute)
 	}
 	switch {

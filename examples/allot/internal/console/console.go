@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/term"
 )
@@ -23,8 +24,11 @@ type Console struct {
 	fd     int
 	cooked *term.State
 
-	keys      chan []byte
-	listening atomic.Bool
+	keys chan []byte
+	// listening is set during Input, and listened from the end of the first on.
+	listening, listened atomic.Bool
+	// replaying is set from Replay to the first key.
+	replaying atomic.Bool
 	modes     modes
 }
 
@@ -59,19 +63,39 @@ func (c *Console) read(in io.Reader, detach func()) {
 		if c.cooked != nil {
 			keys, leave = escape.filter(keys)
 			leave = leave || err != nil
-			// Keys that were meant for one attempt must not reach the next.
 			if !c.listening.Load() {
-				keys, leave = nil, leave || bytes.IndexByte(keys, ctrlC) >= 0
+				leave = leave || bytes.IndexByte(keys, ctrlC) >= 0
+				// Keys that were meant for one attempt must not reach the next.
+				if leave || c.listened.Load() {
+					keys = nil
+				}
 			}
 		}
 		if len(keys) > 0 {
+			c.replaying.Store(false)
 			c.keys <- keys
 		}
 		if leave {
+			c.awaitDelivery()
 			detach()
 		}
 		if leave || err != nil {
 			return
+		}
+	}
+}
+
+// awaitDelivery gives the last keys a moment to arrive. An empty batch is taken
+// only when the batch before it has been dealt with, or together with it.
+func (c *Console) awaitDelivery() {
+	deadline := time.Now().Add(time.Second)
+	for range 2 {
+		select {
+		case c.keys <- nil:
+		default:
+		}
+		for len(c.keys) > 0 && c.listening.Load() && time.Now().Before(deadline) {
+			time.Sleep(5 * time.Millisecond)
 		}
 	}
 }
@@ -86,6 +110,7 @@ func (c *Console) Input(ctx context.Context) iter.Seq[Input] {
 			defer signal.Stop(resized)
 			c.listening.Store(true)
 			defer func() {
+				c.listened.Store(true)
 				c.listening.Store(false)
 				for len(c.keys) > 0 {
 					<-c.keys
@@ -109,7 +134,7 @@ func (c *Console) Input(ctx context.Context) iter.Seq[Input] {
 					input.Keys = append(input.Keys, <-c.keys...)
 				}
 			}
-			if !yield(input) {
+			if (len(input.Keys) > 0 || input.Rows > 0) && !yield(input) {
 				return
 			}
 		}
@@ -121,14 +146,24 @@ func (c *Console) size() (size Input) {
 	return size
 }
 
+// Replay says that old output comes next. Its questions to the terminal are then
+// left out, or the answers would be typed into whatever runs now.
+func (c *Console) Replay() { c.replaying.Store(true) }
+
 // Write shows the remote terminal's output.
 func (c *Console) Write(p []byte) (int, error) {
-	c.modes.observe(p)
-	return c.out.Write(p)
+	shown := p
+	if c.replaying.Load() {
+		shown = queries.ReplaceAll(p, nil)
+	}
+	c.modes.observe(shown)
+	_, err := c.out.Write(shown)
+	return len(p), err
 }
 
 // Reset undoes what remote programs did to the terminal, and starts a new line.
 func (c *Console) Reset() {
+	c.replaying.Store(false)
 	if c.cooked != nil {
 		_, _ = io.WriteString(c.out, c.modes.undo()) // Nothing can be done for a terminal that is gone.
 	}

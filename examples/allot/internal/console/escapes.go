@@ -1,6 +1,9 @@
 package console
 
-import "bytes"
+import (
+	"bytes"
+	"regexp"
+)
 
 // escapeKey finds Ctrl-] d among keys. Ctrl-] twice sends one, and before any
 // other key it is sent as it was typed.
@@ -21,6 +24,10 @@ func (e *escapeKey) filter(typed []byte) (keys []byte, detach bool) {
 	}
 	return keys, false
 }
+
+// queries matches requests for the terminal's identity, cursor, modes, size and
+// colours.
+var queries = regexp.MustCompile(`\x1b\[(?:[>=]?0?c|\??[56]n|\??\d+\$p|>0?q|\?u|1[468]t)|\x1b\][\d;]+\?(?:\x07|\x1b\\)|\x1bP[$+]q[^\x1b]*\x1b\\`)
 
 const (
 	enterAlternate = "\x1b[?1049h"

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/examples/allot/internal/clientcmd"
 	"github.com/allot-sched/allot/examples/allot/internal/journal"
 	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
 	"github.com/allot-sched/allot/examples/allot/internal/server"
@@ -90,24 +90,21 @@ environments of active jobs, so only you can read it.`,
 			if dir != "" {
 				return saveBackup(args[0], func(w io.Writer) error { return copyStopped(cmd.Context(), dir, w) })
 			}
-			return saveBackup(args[0], func(w io.Writer) error { return copyRunning(cmd.Context(), w) })
+			return saveBackup(args[0], func(w io.Writer) error { return copyRunning(cmd, w) })
 		},
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "read the `DIR` of a stopped server instead")
+	clientcmd.ConnectionFlags(cmd)
 	return cmd
 }
 
-func copyRunning(ctx context.Context, w io.Writer) error {
-	config, err := api.Discover(api.Config{})
-	if err != nil {
-		return err
-	}
-	client, err := api.NewClient(config)
+func copyRunning(cmd *cobra.Command, w io.Writer) error {
+	client, err := clientcmd.Connect(cmd)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	body, err := client.Backup(ctx)
+	body, err := client.Backup(cmd.Context())
 	if err != nil {
 		return err
 	}

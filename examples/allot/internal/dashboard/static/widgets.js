@@ -67,7 +67,9 @@ export function start(why) {
   const left = until(why.start);
   const title = `${why.promise ? "Promised by" : "Estimated at"} ${moment(why.start)}`;
   if (left < 1000) return h("span", { title }, "soon");
-  return h(why.promise ? "strong" : "span", { title }, (why.promise ? "within " : "about ") + span(left));
+  if (why.promise) return h("strong", { title }, "within " + span(left));
+  const step = left < 90e3 ? 5e3 : left < 2 * 3600e3 ? 60e3 : 3600e3;
+  return h("span", { title }, "in about " + span(Math.max(step, Math.round(left / step) * step)));
 }
 
 const tooltip = document.getElementById("tooltip");

@@ -29,7 +29,7 @@ export const clusterPage = ({ params }) => ({
         legend(colours, params.group)),
       h("div.pair",
         card(`${unit(pool)}s in use`, h("a", { href: link("budgets") }, "Budgets"), inUseChart(history, colours, !params.group)),
-        card("Waiting longest", h("a", { href: link("queue") }, "Queue"), waiting.length ? table([
+        card("Oldest waiting jobs", h("a", { href: link("queue") }, "Queue"), waiting.length ? table([
           ["Job", (job) => jobLink(job.id)],
           ["Group", (job) => groupName(job.group, colours)],
           ["GPUs", (job) => job.gpus, "number"],

@@ -30,7 +30,7 @@ export function jobPage({ name: id, params }) {
       h("div.heading",
         h("h1", muted(job.id), " ", job.name), badge(job.state),
         isActive(job) && mayCancel(me, job) && h("button.danger", { onclick: () => cancel(job) }, "Cancel job")),
-      h("p.verdict", sentence(why.text) + ". ", why.start && ["Starts: ", start(why), ". "],
+      h("p.verdict", sentence(why.text) + ". ", why.start && ["It starts ", start(why), ". "],
         why.jobs_ahead > 0 && [count(why.jobs_ahead, "job"), " ahead: ", some(why.ahead ?? [], 5, jobLink), "."]),
       h("div.sided",
         card("Details", null, details(job, colours)),

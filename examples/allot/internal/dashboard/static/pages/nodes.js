@@ -49,24 +49,32 @@ export const nodesPage = ({ params }) => ({
         ["Domain", domain],
         ["Jobs", (node) => some(node.runs ?? [], 3, (run) => jobLink(run.job))],
         ["Repairs in a day", (node) => node.repairs, "number"],
-        ["Note", (node) => sentence(trouble(node)) || (node.reserved_for && muted("Reserved for job ", jobLink(node.reserved_for))), "fill"],
+        ["Note", (node) => trouble(node) || (node.reserved_for && muted("Reserved for job ", jobLink(node.reserved_for))), "fill"],
       ], nodes.slice(from, from + PAGE)) : empty("No such nodes."),
       pager(from, from + PAGE < nodes.length && from + PAGE));
   },
 });
 
-export const nodePage = ({ name }) => ({
-  title: name,
-  async load() {
-    const [node, recent] = await Promise.all([
-      get(path`/nodes/${name}`),
-      get("/jobs", { node: name, all: true, newest: true, limit: 20 }),
-    ]);
-    return { node, recent: recent.items ?? [] };
-  },
-  view: ({ colours, node, recent }) => [
+export function nodePage({ name }) {
+  let recent, known;
+  return {
+    title: name,
+    async load() {
+      const node = await get(path`/nodes/${name}`);
+      // Searching the history is costly, so it waits for a change on this node.
+      const running = String(node.runs?.map((run) => run.job));
+      if (running !== known) recent = (await get("/jobs", { node: name, all: true, newest: true, limit: 20 })).items ?? [];
+      known = running;
+      return { node, recent };
+    },
+    view: nodeView,
+  };
+}
+
+function nodeView({ colours, node, recent }) {
+  return [
     h("div.heading", h("h1", node.name), badge(node.state)),
-    h("p.verdict", STATES.get(node.state), " ", sentence(trouble(node))),
+    h("p.verdict", STATES.get(node.state), " ", trouble(node)),
     h("div.sided",
       card("Details", null, facts(
         ["Pool", node.pool],
@@ -90,5 +98,5 @@ export const nodePage = ({ name }) => ({
         ["Now", treatment, "fill"],
       ], node.runs) : empty("Nothing runs here."))),
     recent.length > 0 && card("Recent jobs", null, jobTable(recent, colours)),
-  ],
-});
+  ];
+}
