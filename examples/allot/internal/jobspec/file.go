@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -38,7 +39,11 @@ func (d *draft) load(name string, stdin io.Reader, kind Kind) error {
 	case len(data) > maxFile:
 		return fmt.Errorf("%s: larger than the limit of %d MiB", name, maxFile>>20)
 	}
+	data = plaintext.Clean(data)
 	root, err := document(data)
+	if err != nil {
+		root, err = document(unpaste(data))
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -61,10 +66,23 @@ func (d *draft) load(name string, stdin io.Reader, kind Kind) error {
 	return nil
 }
 
+var (
+	fence       = regexp.MustCompile("(?m)^```.*")
+	indentation = regexp.MustCompile(`(?m)^[\t\x{a0}][ \t\x{a0}]*|[:-]\x{a0}`)
+)
+
+// unpaste mends what editors and web pages do to YAML: code fences, and tabs or
+// no-break spaces where it wants spaces. It is only for a file that does not parse
+// as it is, and keeps the numbers of lines.
+func unpaste(data []byte) []byte {
+	spaces := strings.NewReplacer("\t", "    ", "\u00a0", " ")
+	return []byte(indentation.ReplaceAllStringFunc(fence.ReplaceAllString(string(data), ""), spaces.Replace))
+}
+
 // document returns the file's one mapping.
 func document(data []byte) (*yaml.Node, error) {
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(plaintext.Clean(data))); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var doc yaml.Node
 		switch err := decoder.Decode(&doc); {
 		case errors.Is(err, io.EOF) && root == nil:

@@ -76,6 +76,9 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		"windows":   "\ufeff" + strings.ReplaceAll(everything, "\n", "\r\n"),
 		"markers":   "---\n# A job.\n" + everything + "---\n",
 		"spellings": strings.NewReplacer("min_runtime: 4h", "Min-Runtime: 4 hours", "gpus: 8", `GPUs: "8"`, "64G", "64 gb").Replace(everything),
+		"fenced":    "```yaml\n" + everything + "```\n",
+		"tabs":      strings.ReplaceAll(everything, "\n  ", "\n\t"),
+		"web page":  strings.ReplaceAll(everything, ": ", ":\u00a0"),
 		"empty key": everything + "pool:\n",
 	} {
 		assert.Equal(t, want, mustBuild(t, Job, file), name)
