@@ -32,7 +32,7 @@ func TestSigningIn(t *testing.T) {
 	b.photograph("sign-in")
 	enter(viewer.Secret)
 	b.sees("h1", id) // The link that was followed is kept.
-	b.sees(".stack", "belongs to")
+	b.sees(".stack", "may read its output")
 	assert.Zero(t, b.count(".log, button.danger"), "a viewer neither reads logs nor cancels")
 
 	require.NoError(t, c.RevokeToken(t.Context(), viewer.ID))
@@ -126,7 +126,7 @@ func TestS15UsersTextStaysText(t *testing.T) {
 
 	b.signIn(c)
 	b.seesCount(".node", 2)
-	evaluate[bool](b, `document.querySelector(".sick").dispatchEvent(new PointerEvent("pointermove", {bubbles: true}))`)
+	evaluate[bool](b, `document.querySelector(".node.sick").dispatchEvent(new PointerEvent("pointermove", {bubbles: true}))`)
 	b.sees("#tooltip", markup)
 	for _, page := range []struct{ route, selector string }{
 		{"/queue", "td.name"}, {"/nodes", "td.fill"}, {"/jobs", "td.name"}, {"/nodes/node1", ".verdict"}, {"/jobs/" + running, ".log"},

@@ -25,7 +25,7 @@ import (
 )
 
 // patience bounds every wait. Only a failing test uses it up.
-const patience = 3 * time.Minute
+const patience = 2 * time.Minute
 
 const budgets = `
 groups:

@@ -35,7 +35,8 @@ export class Log {
       if (this.text.length > 2 * KEEP) [this.text, this.clipped] = [this.text.slice(-KEEP), true];
       [this.problem, this.#complete] = ["", ended];
     } catch (failure) {
-      [this.problem, this.#complete] = [failure.message, failure.code === "forbidden"];
+      this.#complete = failure.code === "forbidden";
+      this.problem = this.#complete ? "Only the job's owner, its group's managers and administrators may read its output." : failure.message;
     }
   }
 

@@ -3,7 +3,7 @@ import { inUseChart } from "../chart.js";
 import { h } from "../dom.js";
 import { count, number, percent, sum, unit } from "../format.js";
 import { colouring, pale } from "../groups.js";
-import { clusterMap } from "../map.js";
+import { clusterMap, gpusInUse } from "../map.js";
 import { amend, link } from "../route.js";
 import { card, empty, groupName, jobLink, meter, muted, reason, start, swatch, table, tile } from "../widgets.js";
 
@@ -19,8 +19,8 @@ export const clusterPage = ({ params }) => ({
     return { nodes: nodes.items, waiting: waiting.items, history };
   },
 
-  view({ pool, groups, colours: all, nodes, waiting, history }) {
-    const colours = focus(groups, all, params.group);
+  view({ pool, groups, nodes, waiting, history }) {
+    const colours = colouring(groups, params.group);
     const pretend = nodes.some((node) => node.pretend);
     return [
       tiles(pool, groups, nodes),
@@ -40,20 +40,17 @@ export const clusterPage = ({ params }) => ({
   },
 });
 
-// focus greys all but one subtree. A lone group keeps the colour that it had.
-function focus(groups, all, root) {
-  const colours = colouring(groups, root);
-  if (colours.shown.length !== 1) return colours;
-  return { ...colours, of: (group) => (colours.owner(group) ? all.of(group) : "var(--other)") };
-}
-
 function tiles(pool, groups, nodes) {
   const leaves = groups.filter((g) => g.leaf);
   const sick = nodes.filter((node) => node.state !== "healthy").length;
-  const full = pool.capacity ? pool.used / pool.capacity : 0;
+  // Work that is finishing on a sick node is in use, though not part of the capacity.
+  const [used, usable] = pool.resource === "gpu"
+    ? [sum(nodes, gpusInUse), sum(nodes, (node) => (node.state === "healthy" ? node.gpus - (node.bad_gpus?.length ?? 0) : gpusInUse(node)))]
+    : [pool.used, Math.max(pool.used, pool.capacity)];
+  const full = usable ? used / usable : 0;
   return h("div.tiles",
-    tile(`${unit(pool)}s in use`, [number(pool.used), h("small", ` of ${number(pool.capacity)} healthy`)], [meter(full), percent(full)]),
-    tile("Running jobs", number(pool.running_jobs), `${count(sum(leaves, (g) => g.unbudgeted), unit(pool))} run unbudgeted`,
+    tile(`${unit(pool)}s in use`, [number(used), h("small", ` of ${number(usable)} usable`)], [meter(full), percent(full)]),
+    tile("Running jobs", number(pool.running_jobs), `${count(sum(leaves, (g) => g.unbudgeted), unit(pool))} in unbudgeted use`,
       link("jobs", "", { show: "running" })),
     tile("Waiting jobs", number(pool.waiting_jobs), `${count(sum(leaves, (g) => g.waiting), unit(pool))} wanted on budget`, link("queue")),
     tile("Healthy nodes", [number(nodes.length - sick), h("small", ` of ${number(nodes.length)}`)],
