@@ -230,7 +230,7 @@ func BenchmarkRead(b *testing.B) {
 	eachSize(b, fairshare.Config{}, func(b *testing.B, p *busyPool) {
 		data := snapshot(b, p.Ledger)
 		for b.Loop() {
-			_, err := fairshare.Read(bytes.NewReader(data))
+			_, err := fairshare.Restore(bytes.NewReader(data))
 			p.must(err)
 		}
 		before := liveBytes()

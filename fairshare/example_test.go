@@ -103,13 +103,13 @@ func ExampleView() {
 }
 
 // Receipts outlive a restart.
-func ExampleRead() {
+func ExampleRestore() {
 	ledger := must(fairshare.New(fairshare.Config{}, 0))
 	receipt := must(ledger.Start(must(ledger.Add("team", 1)), 1, 0, time.Hour))
 	var file bytes.Buffer
 	must(ledger.WriteTo(&file))
 
-	restored := must(fairshare.Read(&file))
+	restored := must(fairshare.Restore(&file))
 	restored.Advance(time.Minute)
 	check(restored.Settle(receipt, time.Minute))
 	team, _ := restored.Lookup("team")

@@ -252,15 +252,6 @@ func (l *Ledger) Path(g Group) string {
 	return ""
 }
 
-// Weight returns the share that a group was given by [Ledger.Add] or
-// [Ledger.SetShare], or 0 if the handle is stale.
-func (l *Ledger) Weight(g Group) float64 {
-	if n := l.node(g); n != nil {
-		return n.share
-	}
-	return 0
-}
-
 // Parent returns a group's parent. A top-level or stale group has none.
 func (l *Ledger) Parent(g Group) (Group, bool) {
 	if n := l.node(g); n != nil && n.parent.parent != nil {

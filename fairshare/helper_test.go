@@ -93,7 +93,7 @@ func snapshot(tb testing.TB, l *fairshare.Ledger) []byte {
 }
 
 func restore(tb testing.TB, data []byte) *fairshare.Ledger {
-	l, err := fairshare.Read(bytes.NewReader(data))
+	l, err := fairshare.Restore(bytes.NewReader(data))
 	require.NoError(tb, err)
 	return l
 }

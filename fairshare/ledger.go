@@ -11,7 +11,7 @@ import (
 // A Ledger keeps the books of one pool. It has one owner: only [Ledger.Report]
 // and [Ledger.View] may be called from other goroutines, and they take no lock.
 // Even the calls that only read belong to the owner, since they finish work
-// that changes have put off. Make one with [New] or [Read].
+// that changes have put off. Make one with [New] or [Restore].
 type Ledger struct {
 	// What other goroutines touch is kept off the owner's cache lines.
 	view     atomic.Pointer[View]

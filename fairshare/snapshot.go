@@ -18,7 +18,7 @@ const (
 	version = 1
 )
 
-// Errors from [Read], for [errors.Is].
+// Errors from [Restore], for [errors.Is].
 var (
 	ErrCorrupt = errors.New("corrupt snapshot")
 	ErrVersion = errors.New("snapshot from a newer release")
@@ -79,10 +79,10 @@ func (e *encoder) series(s *series, w *window) {
 	}
 }
 
-// Read restores a ledger from a snapshot of this or any earlier release. It
+// Restore reads a ledger from a snapshot of this or any earlier release. It
 // reads nothing past the snapshot's end, so that can be one part of a stream.
 // Groups and receipts of the original work in the result.
-func Read(r io.Reader) (*Ledger, error) {
+func Restore(r io.Reader) (*Ledger, error) {
 	d := newDecoder(r)
 	l := d.ledger()
 	if err := d.close(); err != nil {

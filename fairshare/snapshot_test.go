@@ -55,7 +55,7 @@ func TestReadsVersion1(t *testing.T) {
 func TestSnapshotWithinAStream(t *testing.T) {
 	p := newBusyPool(t, fairshare.Config{HalfLife: day}, 400, 300) // Several frames.
 	stream := bytes.NewBuffer(append(snapshot(t, p.Ledger), "what follows"...))
-	l, err := fairshare.Read(iotest.HalfReader(stream))
+	l, err := fairshare.Restore(iotest.HalfReader(stream))
 	require.NoError(t, err)
 	assert.Equal(t, "what follows", stream.String())
 	assert.Equal(t, standings(p.Ledger), standings(l))
@@ -65,12 +65,12 @@ func TestSnapshotWithinAStream(t *testing.T) {
 func TestDamagedSnapshots(t *testing.T) {
 	good := snapshot(t, storedPool(t).Ledger)
 	for i := range good {
-		_, err := fairshare.Read(bytes.NewReader(good[:i]))
+		_, err := fairshare.Restore(bytes.NewReader(good[:i]))
 		require.ErrorIs(t, err, fairshare.ErrCorrupt, "cut at %d", i)
 
 		bad := slices.Clone(good)
 		bad[i] ^= 0x10
-		_, err = fairshare.Read(bytes.NewReader(bad))
+		_, err = fairshare.Restore(bytes.NewReader(bad))
 		if i >= versionAt && i < versionAt+4 {
 			require.ErrorIs(t, err, fairshare.ErrVersion)
 		} else {
@@ -81,7 +81,7 @@ func TestDamagedSnapshots(t *testing.T) {
 
 func TestFailedIOIsNotCorruption(t *testing.T) {
 	broken := errors.New("broken disk")
-	_, err := fairshare.Read(iotest.ErrReader(broken))
+	_, err := fairshare.Restore(iotest.ErrReader(broken))
 	assert.ErrorIs(t, err, broken)
 	assert.NotErrorIs(t, err, fairshare.ErrCorrupt)
 
@@ -110,7 +110,7 @@ func FuzzRead(f *testing.F) {
 		le, sum := binary.LittleEndian, crc32.ChecksumIEEE(body)
 		data := le.AppendUint32(le.AppendUint32(slices.Clone(good[:versionAt+4]), uint32(len(body))), sum)
 		data = le.AppendUint32(le.AppendUint32(append(data, body...), 0), sum)
-		l, err := fairshare.Read(bytes.NewReader(data))
+		l, err := fairshare.Restore(bytes.NewReader(data))
 		if err != nil {
 			require.ErrorIs(t, err, fairshare.ErrCorrupt)
 			return

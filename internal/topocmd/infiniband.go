@@ -21,7 +21,7 @@ var infinibandProvider = Provider{
 		topofile.NodeNameMap,
 	},
 	Open: func(r Request) (topology.Provider, error) {
-		p := infiniband.Provider{Keep: r.Keep, Command: strings.Fields(r.Params.String("command"))}
+		p := infiniband.Config{Derive: topology.DeriveOptions{Keep: r.Keep}, Command: strings.Fields(r.Params.String("command"))}
 		var via []string
 		err := errors.Join(topofile.Get(r.Params, "ports", &p.Ports), topofile.Get(r.Params, "via", &via))
 		if err == nil && len(p.Command) == 0 {

@@ -4,7 +4,10 @@
 // Each function takes names, which maps the id of each wanted instance to its
 // node's name. When that is empty all instances are read, and named as the cloud
 // names them or else by id. Outputs may follow one another in one text, as pages
-// or as regions. Text that ends before the last page is an error.
+// or as regions. Text that ends before the last page is an error, and so is more
+// than 512 MiB.
+//
+// The package keeps no state, so any goroutine may call it.
 package cloudcli
 
 import (
@@ -18,8 +21,8 @@ import (
 	"github.com/allot-sched/allot/topology/internal/instance"
 )
 
-// MaxSize is the size in bytes of the largest text.
-const MaxSize = 512 << 20
+// maxSize is the size in bytes of the largest text.
+const maxSize = 512 << 20
 
 // ParseAWS reads the output of "aws ec2 describe-instance-topology".
 func ParseAWS(text []byte, names map[string]string) (*topology.Tree, error) {
@@ -129,7 +132,7 @@ func decode[Page, Row any](doc json.RawMessage, page *Page, rows *[]Row) error {
 type pageReader func(doc json.RawMessage) (found []instance.Instance, more bool, err error)
 
 func parse(text []byte, names map[string]string, read pageReader) (*topology.Tree, error) {
-	text, err := input.Text(text, MaxSize)
+	text, err := input.Text(text, maxSize)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package infiniband
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,9 +19,10 @@ import (
 	"github.com/allot-sched/allot/topology"
 )
 
-// Provider runs ibnetdiscover, which usually needs root. The zero value scans
-// each subnet on which this machine has an active port, once.
-type Provider struct {
+// Config says how to run ibnetdiscover, which usually needs root, and is a
+// [topology.Provider]. The zero value scans each subnet on which this machine
+// has an active port, once.
+type Config struct {
 	// Command is the program and its first arguments: {"ibnetdiscover"} by
 	// default, or {"sudo", "ibnetdiscover"}, say.
 	Command []string
@@ -34,27 +36,27 @@ type Provider struct {
 	// replaced, as in {"ssh", "{host}", "sudo", "ibnetdiscover"}.
 	Via []string
 
-	Names NameMap
-	Keep  func(host string) bool // which hosts are wanted; nil for all
-	SysFS fs.FS                  // /sys by default
+	Names  NameMap
+	Derive topology.DeriveOptions
+	Sysfs  string // Where sysfs is mounted; /sys by default.
 }
 
 // Discover implements [topology.Provider].
-func (p Provider) Discover(ctx context.Context) (*topology.Tree, error) {
-	f, err := p.Fabric(ctx)
+func (c Config) Discover(ctx context.Context) (*topology.Tree, error) {
+	f, err := c.Fabric(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return f.Tree(topology.DeriveOptions{Keep: p.Keep})
+	return f.Tree(c.Derive)
 }
 
 // Fabric returns the cables of all the subnets. If any scan fails, it does.
-func (p Provider) Fabric(ctx context.Context) (*topology.Fabric, error) {
-	ports, err := p.ports()
+func (c Config) Fabric(ctx context.Context) (*topology.Fabric, error) {
+	ports, err := c.ports()
 	if err != nil {
 		return nil, err
 	}
-	command, hosts := p.Command, p.Via
+	command, hosts := c.Command, c.Via
 	if len(command) == 0 {
 		command = []string{"ibnetdiscover"}
 	}
@@ -77,7 +79,7 @@ func (p Provider) Fabric(ctx context.Context) (*topology.Fabric, error) {
 			for i := range args {
 				args[i] = strings.ReplaceAll(args[i], "{host}", host)
 			}
-			f, err := p.scan(ctx, args)
+			f, err := c.scan(ctx, args)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", strings.Join(args, " "), err)
 			}
@@ -87,7 +89,7 @@ func (p Provider) Fabric(ctx context.Context) (*topology.Fabric, error) {
 	return all, nil
 }
 
-func (p Provider) scan(ctx context.Context, args []string) (*topology.Fabric, error) {
+func (c Config) scan(ctx context.Context, args []string) (*topology.Fabric, error) {
 	stdout, stderr := &limitedBuffer{limit: maxSize}, &limitedBuffer{limit: 300, lossy: true}
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, stderr, time.Second
@@ -101,7 +103,7 @@ func (p Provider) scan(ctx context.Context, args []string) (*topology.Fabric, er
 	case err != nil:
 		return nil, fmt.Errorf("%w: %q", err, bytes.TrimSpace(stderr.data))
 	}
-	return Parse(stdout.data, p.Names)
+	return Parse(stdout.data, c.Names)
 }
 
 // limitedBuffer keeps the first bytes written to it.
@@ -145,8 +147,8 @@ func (l localPort) seenIn(f *topology.Fabric) bool {
 	return slices.ContainsFunc(f.Cables, func(c topology.Cable) bool { return at(c.A) || at(c.B) })
 }
 
-func (p Provider) ports() (ports []localPort, err error) {
-	for _, name := range p.Ports {
+func (c Config) ports() (ports []localPort, err error) {
+	for _, name := range c.Ports {
 		adapter, digits, numbered := strings.Cut(name, ":")
 		port := localPort{adapter: adapter, number: 1}
 		if numbered {
@@ -157,8 +159,8 @@ func (p Provider) ports() (ports []localPort, err error) {
 		}
 		ports = append(ports, port)
 	}
-	if len(ports) == 0 && len(p.Via) == 0 {
-		ports = p.activePorts()
+	if len(ports) == 0 && len(c.Via) == 0 {
+		ports = c.activePorts()
 	}
 	if len(ports) == 0 {
 		ports = []localPort{{}}
@@ -166,11 +168,8 @@ func (p Provider) ports() (ports []localPort, err error) {
 	return ports, nil
 }
 
-func (p Provider) activePorts() (ports []localPort) {
-	sys := p.SysFS
-	if sys == nil {
-		sys = os.DirFS("/sys")
-	}
+func (c Config) activePorts() (ports []localPort) {
+	sys := os.DirFS(cmp.Or(c.Sysfs, "/sys"))
 	read := func(elem ...string) string {
 		text, _ := fs.ReadFile(sys, path.Join(elem...)) // an unreadable port is not active
 		return strings.TrimSpace(string(text))

@@ -44,32 +44,34 @@ func TestProviderScansEachSubnetOnce(t *testing.T) {
 			sys["class/infiniband/"+name+"/"+file] = &fstest.MapFile{Data: []byte(facts[i] + "\n")}
 		}
 	}
+	sysfs := t.TempDir()
+	require.NoError(t, os.CopyFS(sysfs, sys))
 	command, calls := twoPlanes(t, "-C mlx5_0 -P 1", "-C mlx5_2 -P 1")
-	f, err := infiniband.Provider{Command: command, SysFS: sys}.Fabric(t.Context())
+	f, err := infiniband.Config{Command: command, Sysfs: sysfs}.Fabric(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, "-C mlx5_0 -P 1\n-C mlx5_2 -P 1\n", calls())
 	assert.Len(t, f.Cables, 4)
 
-	_, err = infiniband.Provider{Command: command, Ports: []string{"mlx5_0", "mlx5_9:2"}}.Discover(t.Context())
+	_, err = infiniband.Config{Command: command, Ports: []string{"mlx5_0", "mlx5_9:2"}}.Discover(t.Context())
 	assert.ErrorContains(t, err, "No such file", "one failed scan fails all, in the program's own words")
 }
 
 func TestProviderSkipsHostsAlreadySeen(t *testing.T) {
 	command, calls := twoPlanes(t, "gpu001", "elsewhere")
-	tree, err := infiniband.Provider{Command: append(command, "{host}"), Via: []string{"gpu001", "gpu002", "elsewhere"}}.Discover(t.Context())
+	tree, err := infiniband.Config{Command: append(command, "{host}"), Via: []string{"gpu001", "gpu002", "elsewhere"}}.Discover(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, "gpu001\nelsewhere\n", calls())
 	assert.Equal(t, 2, tree.Len())
 }
 
 func TestProviderErrors(t *testing.T) {
-	for want, p := range map[string]infiniband.Provider{
+	for want, p := range map[string]infiniband.Config{
 		"infiniband-diags":  {Command: []string{"no-such-ibnetdiscover"}},
 		"empty":             {Command: []string{"true"}},
 		"not like mlx5_0:1": {Ports: []string{"mlx5_0:x"}},
 		"go together":       {Via: []string{"a"}},
 	} {
-		p.SysFS = fstest.MapFS{}
+		p.Sysfs = t.TempDir()
 		_, err := p.Discover(t.Context())
 		assert.ErrorContains(t, err, want)
 	}

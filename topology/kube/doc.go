@@ -9,4 +9,6 @@
 // Results are sorted and depend on nothing but the arguments. A domain has the
 // same name here as in Slurm's files: its own where that is a valid label value
 // that no other domain has, and otherwise a cleaned form with a digest.
+//
+// The package keeps no state, so any goroutine may call it.
 package kube

@@ -12,8 +12,8 @@ import (
 	"github.com/allot-sched/allot/topology/internal/input"
 )
 
-// MaxSize is the size in bytes of the largest list of nodes.
-const MaxSize = 512 << 20
+// maxSize is the size in bytes of the largest list of nodes.
+const maxSize = 512 << 20
 
 // MissingLabel is the finding for a node that has some of the tiers' labels
 // but not all.
@@ -49,9 +49,9 @@ type Source struct {
 	RequireLabels bool              // A node that lacks a tier's label is an error, not a finding.
 }
 
-// Parse reads the output of "kubectl get nodes -o json".
+// Parse reads the output of "kubectl get nodes -o json", of at most 512 MiB.
 func (s Source) Parse(text []byte) (*topology.Tree, error) {
-	text, err := input.Text(text, MaxSize)
+	text, err := input.Text(text, maxSize)
 	if err != nil {
 		return nil, err
 	}

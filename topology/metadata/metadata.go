@@ -1,6 +1,8 @@
 // Package metadata asks a cloud's metadata service which instance a machine is.
 // That is the way from the instance ids in a cloud's topology to node names. It
 // needs no SDK and no credentials, but only the machine itself can ask.
+//
+// The package keeps no state, so any goroutine may call it.
 package metadata
 
 import (

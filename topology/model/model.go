@@ -8,6 +8,8 @@
 //
 // Nodes inherit the labels and annotations of the switches above them, the
 // nearest winning. A node's instance id is "i-" and its name.
+//
+// The package keeps no state, so any goroutine may call it.
 package model
 
 import (
@@ -26,9 +28,8 @@ import (
 	"github.com/allot-sched/allot/topology/slurm"
 )
 
-// MaxSize is the size in bytes of the largest model. It may define 20,000
-// switches, and its nodes may have 16 million labels in all.
-const MaxSize = 4 << 20
+// maxSize is the size in bytes of the largest model.
+const maxSize = 4 << 20
 
 const (
 	maxKeys   = 20_000
@@ -58,6 +59,7 @@ type marks struct {
 
 // Parse reads a model in the form that Topograph has used since v1.0.0. An
 // unknown key is an error. A switch's tier is its height above the nodes.
+// The limits are 4 MiB, 20,000 switches, and 16 million labels on all nodes.
 func Parse(text []byte) (*topology.Tree, error) {
 	f, err := decode(text)
 	if err != nil {
@@ -109,7 +111,7 @@ func Parse(text []byte) (*topology.Tree, error) {
 }
 
 func decode(text []byte) (f file, err error) {
-	if text, err = input.Text(text, MaxSize); err != nil {
+	if text, err = input.Text(text, maxSize); err != nil {
 		return f, err
 	}
 	var doc yaml.Node

@@ -59,7 +59,7 @@ func TestRefused(t *testing.T) {
 		edit("spine:", "core:"):               `line 6: "core" is defined twice`,
 		site + site:                           "more than one YAML document",
 		"switches:\n- name: old\n":            "since Topograph v1.0.0",
-		strings.Repeat("#", model.MaxSize+1):  "limit of 4 MiB",
+		strings.Repeat("#", 4<<20+1):          "limit of 4 MiB",
 	} {
 		_, err := model.Parse([]byte(text))
 		assert.ErrorContains(t, err, want)

@@ -3,6 +3,8 @@
 //
 // A node has at most 256 GPUs, NICs and NUMA nodes, under at most 32 levels of
 // PCIe switches.
+//
+// The package keeps no state, so any goroutine may call it.
 package nccl
 
 import (
@@ -21,8 +23,8 @@ import (
 	"github.com/allot-sched/allot/topology/internal/input"
 )
 
-// MaxSize is the size in bytes of the largest file.
-const MaxSize = 4 << 20
+// maxSize is the size in bytes of the largest file.
+const maxSize = 4 << 20
 
 const (
 	maxDepth = 32
@@ -58,8 +60,8 @@ type machine struct {
 	findings   []topology.Finding
 }
 
-// Parse reads a file. The node has no name, since the file has none. GPUs are
-// in the order of their bus ids, as the driver numbers them.
+// Parse reads a file of at most 4 MiB. The node has no name, since the file has
+// none. GPUs are in the order of their bus ids, as the driver numbers them.
 func Parse(text []byte) (topology.Node, []topology.Finding, error) {
 	system, err := decode(text)
 	if err != nil {
@@ -88,7 +90,7 @@ func Parse(text []byte) (topology.Node, []topology.Finding, error) {
 }
 
 func decode(text []byte) (*element, error) {
-	text, err := input.Text(text, MaxSize)
+	text, err := input.Text(text, maxSize)
 	if err != nil {
 		return nil, err
 	}

@@ -65,7 +65,7 @@ func TestRefused(t *testing.T) {
 		within(""):  "no GPU or NIC",
 		within(strings.Repeat("<pci>", 40) + strings.Repeat("</pci>", 40)): "limit of 32",
 		within(strings.Repeat(`<pci class="0x030200"/>`, 257)):             "limit of 256",
-		strings.Repeat(" ", nccl.MaxSize+1):                                "limit of 4 MiB",
+		strings.Repeat(" ", 4<<20+1):                                       "limit of 4 MiB",
 	} {
 		_, _, err := nccl.Parse([]byte(text))
 		assert.ErrorContains(t, err, want)

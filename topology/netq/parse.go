@@ -1,6 +1,8 @@
 // Package netq reads an Ethernet fabric, such as Spectrum-X, from NVIDIA NetQ:
 // through its API, or from saved replies. The cables give the tiers, and NetQ's
 // NVLink management (NMX) gives the accelerator domains.
+//
+// The package keeps no state, so any goroutine may call it.
 package netq
 
 import (
@@ -16,13 +18,14 @@ import (
 	"github.com/allot-sched/allot/topology/internal/input"
 )
 
-// MaxSize is the size in bytes of the largest text.
-const MaxSize = 256 << 20
+// maxSize is the size in bytes of the largest text.
+const maxSize = 256 << 20
 
 // Parse reads saved replies of fetch-topology, of /nmx/v1/compute-nodes, or of
-// both, one after another. Each graph is taken for one premises.
+// both, one after another. Each graph is taken for one premises. The limit is
+// 256 MiB.
 func Parse(text []byte, o topology.DeriveOptions) (*topology.Tree, error) {
-	text, err := input.Text(text, MaxSize)
+	text, err := input.Text(text, maxSize)
 	if err != nil {
 		return nil, err
 	}

@@ -138,7 +138,7 @@ func TestRefused(t *testing.T) {
 		_, _, err := nvidiasmi.Parse([]byte(text))
 		assert.ErrorContains(t, err, want)
 	}
-	_, _, err := nvidiasmi.Parse(make([]byte, nvidiasmi.MaxSize+1))
+	_, _, err := nvidiasmi.Parse(make([]byte, 64<<20+1))
 	assert.ErrorContains(t, err, "limit of 64 MiB")
 }
 

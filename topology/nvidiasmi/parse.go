@@ -7,6 +7,8 @@
 //
 // Any of the three may stand in one text, in any order, among other lines such
 // as those of a job's log. A node has at most 256 GPUs and 256 NICs.
+//
+// The package keeps no state, so any goroutine may call it.
 package nvidiasmi
 
 import (
@@ -21,14 +23,15 @@ import (
 	"github.com/allot-sched/allot/topology/internal/input"
 )
 
-// MaxSize is the size in bytes of the largest text.
-const MaxSize = 64 << 20
+// maxSize is the size in bytes of the largest text.
+const maxSize = 64 << 20
 
 // Parse reads saved output. The node has no name, since nvidia-smi prints none.
 // Output that is cut short is an error that names the line. Where the text
 // holds the output of several machines, the first is read and the rest reported.
+// The limit is 64 MiB.
 func Parse(text []byte) (topology.Node, []topology.Finding, error) {
-	text, err := input.Text(text, MaxSize)
+	text, err := input.Text(text, maxSize)
 	if err != nil {
 		return topology.Node{}, nil, err
 	}

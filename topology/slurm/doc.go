@@ -9,4 +9,8 @@
 // A host list stands for at most [topology.MaxNodes] names of at most 255
 // bytes, and the lists of one file for twice as many. Lists are counted before
 // they are expanded, so input past a limit is refused at once.
+//
+// # Concurrency
+//
+// The package keeps no state, so any goroutine may call it.
 package slurm
