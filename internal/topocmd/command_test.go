@@ -251,3 +251,15 @@ func TestPublicCaptures(t *testing.T) {
 		assert.Equal(t, []int{c.nodes, c.leaves, c.tiers, 1}, []int{tree.Len(), len(tree.Domains(0)), tree.Tiers(), len(tree.Roots())}, c.file)
 	}
 }
+
+func TestOutputIsNeitherASourceNorJSONByMistake(t *testing.T) {
+	source := tempFile(t, twoRacksConf)
+	for _, command := range []string{"convert", "watch"} {
+		assert.ErrorContains(t, topo(t, command, source, "--to", "json", "-o", source).err, "is also a source")
+	}
+	assert.Equal(t, twoRacksConf, contentOf(t, source))
+
+	conf := filepath.Join(t.TempDir(), "topology.conf")
+	assert.ErrorContains(t, topo(t, "convert", source, "-o", conf).err, "--to slurm-tree")
+	assert.NoFileExists(t, conf)
+}

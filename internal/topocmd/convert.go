@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -64,6 +65,9 @@ func discoverCommand(providers []Provider) *cobra.Command {
 }
 
 func (e *export) run(cmd *cobra.Command, files []string) error {
+	if !cmd.Flags().Changed("to") && slices.Contains([]string{".conf", ".yaml", ".yml"}, filepath.Ext(e.output)) {
+		return fmt.Errorf("%s would get JSON; name a target, such as --to slurm-tree or --to slurm-yaml", e.output)
+	}
 	target, err := findTarget(e.to)
 	if err != nil {
 		return err
@@ -73,6 +77,9 @@ func (e *export) run(cmd *cobra.Command, files []string) error {
 		return err
 	}
 	if err := e.prepare(cmd, files); err != nil {
+		return err
+	}
+	if err := e.checkOutputs(e.output); err != nil {
 		return err
 	}
 	tree, err := e.Discover(cmd.Context())

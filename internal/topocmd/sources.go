@@ -43,7 +43,7 @@ type sources struct {
 
 func (s *sources) fileFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
-	f.StringVar(&s.hosts, "hosts", "", "keep only the hosts that match this `regex`")
+	f.StringVar(&s.hosts, "hosts", "", "keep only the hosts that match this `regexp`, or a host list such as gpu[01-64]")
 	f.StringVar(&s.format, "from", "", "read files in this `format`, instead of detecting it")
 	f.StringArrayVar(&s.with, "with", nil, "a `key=value` parameter of a format or provider (see \"topo formats\")")
 	f.StringVar(&s.nameMap, "node-name-map", "", "a `file` that names InfiniBand devices by GUID")
@@ -78,6 +78,20 @@ func (s *sources) prepare(cmd *cobra.Command, files []string) (err error) {
 	}
 	_, err = topofile.Hosts(s.hosts)
 	return err
+}
+
+// checkOutputs refuses to replace a source, which may be the only capture.
+func (s *sources) checkOutputs(paths ...string) error {
+	for _, arg := range s.files {
+		_, file := splitArg(arg)
+		source, _ := os.Stat(file) // Reading it reports the error.
+		for _, path := range paths {
+			if output, err := os.Stat(path); err == nil && output.Mode().IsRegular() && os.SameFile(source, output) {
+				return fmt.Errorf("%s is also a source; write to another file", path)
+			}
+		}
+	}
+	return nil
 }
 
 func (s *sources) provider(name string) (Provider, error) {

@@ -96,6 +96,9 @@ func (w *watcher) validate() (err error) {
 	case !(w.tracker.MaxLoss > 0 && w.tracker.MaxLoss <= 1):
 		return fmt.Errorf("--max-loss %g is not above 0 and at most 1", w.tracker.MaxLoss)
 	}
+	if err := w.checkOutputs(slices.Concat(w.paths, []string{w.statusPath})...); err != nil {
+		return err
+	}
 	w.targets = make([]Target, len(w.to))
 	for i, name := range w.to {
 		if w.targets[i], err = findTarget(name); err != nil {

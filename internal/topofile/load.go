@@ -11,10 +11,12 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/allot-sched/allot/internal/plaintext"
 	"github.com/allot-sched/allot/topology"
+	"github.com/allot-sched/allot/topology/slurm"
 )
 
 // MaxSize is the size in bytes of the largest file, once unpacked.
@@ -22,7 +24,7 @@ const MaxSize = 512 << 20
 
 // Options says how to read a file. The zero value reads all of any format.
 type Options struct {
-	Hosts  string    // a regular expression that the names of wanted nodes match
+	Hosts  string    // which nodes are wanted: see [Hosts]
 	Format string    // the name of a format; "" detects it
 	Params Params    // settings of the format
 	Stdin  io.Reader // what the path "-" reads; os.Stdin if nil
@@ -82,14 +84,28 @@ func Open(path string, o Options) (Content, Format, error) {
 	return c, f, nil
 }
 
-// Hosts compiles a --hosts pattern. The result is nil for "".
+// hostList matches what is surely meant as a host list: it has a comma, or a
+// range of numbers that a regular expression would read as single digits.
+var hostList = regexp.MustCompile(`^[\w.\[\]-]*(,|\[\d+-\d\d+[],])[\w.,\[\]-]*$`)
+
+// Hosts compiles a --hosts pattern, which is a regular expression unless it
+// looks like a host list. The result is nil for "".
 func Hosts(pattern string) (func(host string) bool, error) {
 	if pattern == "" {
 		return nil, nil
 	}
+	if hostList.MatchString(pattern) {
+		if names, err := slurm.Expand(pattern); err == nil {
+			slices.Sort(names)
+			return func(host string) bool {
+				_, found := slices.BinarySearch(names, host)
+				return found
+			}, nil
+		}
+	}
 	re, err := regexp.Compile(pattern)
 	if err != nil {
-		return nil, fmt.Errorf("--hosts: %w", err)
+		return nil, fmt.Errorf("--hosts: %w; want a regular expression like '^gpu', or a host list like 'gpu[01-64]'", err)
 	}
 	return re.MatchString, nil
 }

@@ -111,3 +111,26 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+func TestHostsTakesAHostListOrARegularExpression(t *testing.T) {
+	for pattern, want := range map[string][]string{
+		"^gpu":           {"gpu1", "gpu08", "gpu12", "gpu120"},
+		"gpu[0-9]":       {"gpu1", "gpu08", "gpu12", "gpu120"},
+		`^gpu\d{1,2}$`:   {"gpu1", "gpu08", "gpu12"},
+		"gpu[10-18]":     {"gpu12"},
+		"gpu[01-64]":     {"gpu08", "gpu12"},
+		"gpu[1,12],head": {"gpu1", "gpu12", "head"},
+	} {
+		keep, err := topofile.Hosts(pattern)
+		require.NoError(t, err, pattern)
+		var kept []string
+		for _, host := range []string{"gpu1", "gpu08", "gpu12", "gpu120", "head"} {
+			if keep(host) {
+				kept = append(kept, host)
+			}
+		}
+		assert.Equal(t, want, kept, pattern)
+	}
+	_, err := topofile.Hosts("*gpu*")
+	assert.ErrorContains(t, err, "want a regular expression")
+}
