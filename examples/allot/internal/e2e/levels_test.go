@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -24,17 +26,19 @@ const (
 )
 
 // gauges are what must level off. From the middle of a soak to its end each may grow
-// by a factor. A file grows by doubling, so its contents are measured too.
+// by a factor, and by some slack. A file grows by doubling, so its contents are
+// measured too. The transport keeps as many idle handlers as it has ever needed, up
+// to a limit; restingGoroutines gives the exact count without them.
 var gauges = [...]struct {
-	name, metric string
-	unit, factor float64
+	name, metric        string
+	unit, factor, slack float64
 }{
-	{"resident MiB", "process_resident_memory_bytes", 1 << 20, 1.25},
-	{"heap goal MiB", "go_memstats_next_gc_bytes", 1 << 20, 1.25},
-	{"goroutines", "go_goroutines", 1, 1.25},
-	{"open files", "process_open_fds", 1, 1.25},
-	{"backup MiB", "backup_bytes", 1 << 20, 1.25},
-	{"state file MiB", "file_bytes", 1 << 20, 2},
+	{"resident MiB", "process_resident_memory_bytes", 1 << 20, 1.25, 0},
+	{"heap goal MiB", "go_memstats_next_gc_bytes", 1 << 20, 1.25, 0},
+	{"goroutines", "go_goroutines", 1, 1, 128},
+	{"open files", "process_open_fds", 1, 1.25, 0},
+	{"backup MiB", "backup_bytes", 1 << 20, 1.25, 0},
+	{"state file MiB", "file_bytes", 1 << 20, 2, 0},
 }
 
 // level is one reading of the gauges.
@@ -69,6 +73,23 @@ func (c *cluster) level() (l level) {
 	return l
 }
 
+// restingGoroutines counts an idle server's goroutines, but for the transport's idle
+// handlers. It restarts the server, since the stacks come from SIGQUIT.
+func (c *cluster) restingGoroutines() (count, idleHandlers int) {
+	before := len(text(c.server.log))
+	c.server.signal(syscall.SIGQUIT)
+	<-c.server.exited
+	for _, stack := range strings.Split(text(c.server.log)[before:], "\ngoroutine ")[1:] {
+		if strings.Contains(stack, "(*Endpoint).work(") && !strings.Contains(stack, "(*Endpoint).run(") {
+			idleHandlers++
+		} else {
+			count++
+		}
+	}
+	c.server.start()
+	return count, idleHandlers
+}
+
 // checkLevels compares the last sixth of a soak with the fourth.
 func checkLevels(t *testing.T, levels []level) {
 	for i, gauge := range gauges {
@@ -81,7 +102,7 @@ func checkLevels(t *testing.T, levels []level) {
 		}
 		t.Logf("%-15s %7.1f", gauge.name, sixths)
 		if *soakFor >= shortestToLevel {
-			assert.LessOrEqual(t, sixths[5], sixths[3]*gauge.factor, gauge.name)
+			assert.LessOrEqual(t, sixths[5], sixths[3]*gauge.factor+gauge.slack, gauge.name)
 		}
 	}
 	if *soakFor < shortestToLevel {

@@ -65,6 +65,7 @@ func TestSoak(t *testing.T) {
 		counts: map[string]int{}, starts: map[nodeapi.WorkerID]int{},
 	}
 	s.nodes = s.simulate(*soakAgents, s.behave)
+	fresh, _ := s.restingGoroutines()
 	s.addUsers()
 
 	var levels []level
@@ -85,6 +86,9 @@ func TestSoak(t *testing.T) {
 	}
 	s.finish()
 	t.Log(s.counts)
+	aged, idle := s.restingGoroutines()
+	t.Logf("goroutines at rest: %d at first; %d at the end, and %d idle handlers", fresh, aged, idle)
+	assert.LessOrEqual(t, aged, fresh+10, "goroutines at rest")
 	for _, seen := range []string{"succeeded", "failed", "cancelled", "interrupted", "agent restarts"} {
 		assert.Positive(t, s.counts[seen], seen)
 	}
@@ -258,6 +262,9 @@ func (s *soak) checkEnd(job api.Job, cancelled bool) {
 
 // finish ends the faults. Every job must then end, and every node recover.
 func (s *soak) finish() {
+	for _, user := range s.users {
+		user.Close()
+	}
 	for node := range s.away {
 		node.start(s.t)
 	}
