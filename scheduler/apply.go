@@ -3,6 +3,7 @@ package scheduler
 import (
 	"errors"
 	"fmt"
+	"unicode/utf8"
 
 	"github.com/allot-sched/allot/fairshare"
 	"github.com/allot-sched/allot/topology"
@@ -43,6 +44,14 @@ func (e *Engine) Apply(r Record) error {
 func checkVersion(what string, version int) error {
 	if version != formatVersion {
 		return fmt.Errorf("%s has format version %d; this release reads version %d", what, version, formatVersion)
+	}
+	return nil
+}
+
+// checkText refuses a name that would not come back from JSON as it is.
+func checkText(what, name string) error {
+	if !utf8.ValidString(name) {
+		return fmt.Errorf("%s %q is not valid UTF-8", what, name)
 	}
 	return nil
 }
@@ -113,7 +122,7 @@ func (e *Engine) applyToJob(r *Record) error {
 	case r.Kind == RecordCancelled:
 		e.applyCancel(j)
 	case r.Kind == RecordReserved && j.state == waiting:
-		return e.applyReserve(j, r.Ranks, r.Until)
+		return e.applyReserve(j, r.Ranks, r.Nodes, r.Until)
 	case r.Kind == RecordUnreserved && j.reservation != nil:
 		e.dropReservation(j)
 	case r.Kind == RecordClaimed && j.state == waiting:

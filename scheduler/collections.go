@@ -72,7 +72,10 @@ func (m *marks) flags() *marks { return m }
 // worklist holds things that need attention, once each, in the order in which
 // they came. An engine that only follows records never empties its lists, so
 // they must not grow with the number of events.
-type worklist[T interface{ flags() *marks }] struct {
+type worklist[T interface {
+	comparable
+	flags() *marks
+}] struct {
 	mark         marks
 	items, spare []T
 }
@@ -81,6 +84,14 @@ func (w *worklist[T]) add(item T) {
 	if m := item.flags(); *m&w.mark == 0 {
 		*m |= w.mark
 		w.items = append(w.items, item)
+	}
+}
+
+// drop takes out a thing that no longer exists.
+func (w *worklist[T]) drop(item T) {
+	if m := item.flags(); *m&w.mark != 0 {
+		*m &^= w.mark
+		w.items = without(w.items, item)
 	}
 }
 

@@ -25,6 +25,7 @@ func (e *Engine) Schedule() (decisions []Decision, wake time.Duration) {
 	e.keepReservations(tick)
 	e.serve(tierFair)
 	if tick {
+		e.serveHidden()
 		e.makeReservations()
 	}
 	e.settleGroups()
@@ -41,6 +42,7 @@ func (e *Engine) Schedule() (decisions []Decision, wake time.Duration) {
 
 func (e *Engine) tick() {
 	e.nextTick = floor(e.now, tickEvery) + tickEvery
+	e.ticks++
 	e.stirred, e.claimsStirred = true, true
 	for _, q := range e.queues.all {
 		q.wake()
@@ -104,29 +106,22 @@ func (e *Engine) lineUp(last tier) []turn {
 // serveHead reports whether the queues have changed. If not, the job's sleeps.
 func (e *Engine) serveHead(t turn) bool {
 	j, l := t.job, t.job.pile.lane
+	who := taker{class: l.class, group: j.group, tier: t.tier}
 	if capped := j.cappedBy(); capped != nil {
-		e.park(l, capped)
-		return true
-	}
-	if e.try(j, taker{class: l.class, group: j.group, tier: t.tier}) {
+		if e.yieldUnderCap(j, who, capped) {
+			e.park(l, capped)
+			return true
+		}
+	} else if e.try(j, who) {
 		return true
 	}
 	l.queue.rest(j.group, e.plan.Short)
 	return false
 }
 
-// cappedBy returns the group whose cap keeps a job waiting, if any. A
-// reservation counts against the cap already.
-func (j *job) cappedBy() *group {
-	if j.reservation != nil {
-		return nil
-	}
-	return j.group.cappedBy(j.form.units)
-}
-
 // try starts a job on free room, or else claims room from victims.
 func (e *Engine) try(j *job, t taker) bool {
-	if !e.findFree(t) && (t.tier == tierIdle || !e.findVictims(t)) || e.putsOff(j) {
+	if !e.findRoom(t) || e.putsOff(j) {
 		return false
 	}
 	var route Cause
@@ -135,6 +130,10 @@ func (e *Engine) try(j *job, t taker) bool {
 	}
 	e.admit(j, t.cause(e), route)
 	return true
+}
+
+func (e *Engine) findRoom(t taker) bool {
+	return e.findFree(t) || t.tier != tierIdle && e.findVictims(t)
 }
 
 // findFree plans a start without evictions, at once if that is possible.

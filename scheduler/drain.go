@@ -1,6 +1,10 @@
 package scheduler
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/allot-sched/allot/placement"
+)
 
 // inspectNodes stops what must stop whatever the budgets say, and reports
 // unhealthy nodes that have emptied.
@@ -10,7 +14,7 @@ func (e *Engine) inspectNodes() {
 			for _, j := range slices.SortedFunc(slices.Values(n.jobs), byPlace) {
 				e.inspect(n, j)
 			}
-			if n.State == Unhealthy && len(n.jobs) == 0 && !n.Drained && !n.removed {
+			if n.State == Unhealthy && len(n.jobs) == 0 && !n.Drained {
 				must(e.commit(Record{Kind: RecordDrained, Name: n.Name}))
 				e.decisions = append(e.decisions, Decision{Action: Drained, Node: n.Name})
 			}
@@ -21,7 +25,7 @@ func (e *Engine) inspectNodes() {
 func (e *Engine) inspect(n *node, j *job) {
 	switch j.state {
 	case starting:
-		if n.State != Healthy || n.withholds(j) {
+		if n.State != Healthy || !e.stillSuits(n, j) {
 			e.unclaim(j)
 		}
 	case stopping:
@@ -42,13 +46,17 @@ func (e *Engine) inspect(n *node, j *job) {
 	}
 }
 
-// withholds reports whether a claim has a GPU that has since gone bad, or been
-// taken by others.
-func (n *node) withholds(j *job) bool {
+// stillSuits reports whether a node could still take its part of a claim, whatever
+// has changed about its labels, its GPUs or what others hold.
+func (e *Engine) stillSuits(n *node, j *job) bool {
+	workers := 0
 	for _, gpus := range j.rolesOn(n) {
-		if gpus&(n.BadGPUs|n.HeldGPUs) != 0 {
-			return true
+		if workers++; gpus&(n.BadGPUs|n.HeldGPUs) != 0 {
+			return false
 		}
 	}
-	return false
+	if len(j.form.request.Roles) > 1 {
+		workers = 1 // Room is counted for one role at a time.
+	}
+	return j.form.exclusive() || e.cluster.Room(j.form.shape, n.id, []placement.Allocation{j.run.allocation}) >= workers
 }

@@ -38,6 +38,7 @@ type Engine struct {
 	timers       heap[*job, byDue]
 	nextShares   time.Duration
 	waiting      int
+	exclusives   []*job // Holding room, with a domain to themselves.
 	claims       []*job
 	reservations []*reservation // By start.
 	queues       queueTable
@@ -45,6 +46,7 @@ type Engine struct {
 	fences       fences
 
 	// What Schedule has yet to look at.
+	ticks         uint64
 	nextTick      time.Duration
 	roomier       worklist[*node]
 	toInspect     worklist[*node]
@@ -174,7 +176,9 @@ func (e *Engine) window() time.Duration {
 }
 
 // mostUnits is the most that the books can count at once.
-func (e *Engine) mostUnits() int64 { return min(1<<62/e.window().Milliseconds(), 1<<40) }
+func (e *Engine) mostUnits() int64 {
+	return min(1<<61/max(e.window(), longestProtection).Milliseconds(), 1<<40)
+}
 
 // rethink makes the next Schedule reconsider everything, as it does at a tick.
 func (e *Engine) rethink() { e.nextTick = min(e.nextTick, e.now) }

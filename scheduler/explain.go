@@ -43,7 +43,7 @@ func (e *Engine) takerFor(j *job) taker {
 func (e *Engine) couldStart(t taker) bool {
 	own := t
 	own.own = true
-	return e.findFree(t) || t.tier != tierIdle && (e.findVictims(t) || (t.short() || e.policy.Rotate) && e.findVictims(own))
+	return e.findRoom(t) || t.tier != tierIdle && (t.short() || e.policy.Rotate) && e.findVictims(own)
 }
 
 // diagnose lifts one restriction after another until the job would start.

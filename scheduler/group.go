@@ -43,17 +43,18 @@ type group struct {
 	marks
 	groupFacts
 	load
-	id       fairshare.Group
-	parent   *group
-	children int
-	share    float64 // In force now.
-	owners   map[string]*owner
-	lanes    []*lane
-	parked   []*lane // Held back by this group's cap.
-	exposed  []*job  // Budgeted runs that may be evicted.
-	listed   bool    // In the engine's list of groups that have such runs.
-	ratio    float64 // Its key in that list.
-	removed  bool
+	id               fairshare.Group
+	parent           *group
+	children         int
+	share            float64 // In force now.
+	owners           map[string]*owner
+	lanes            []*lane
+	parked           []*lane // Held back by this group's cap.
+	exposed          []*job  // Budgeted runs that may be evicted.
+	listed           bool    // In the engine's list of groups that have such runs.
+	ratio            float64 // Its key in that list.
+	reach, reachTick uint64  // See Engine.reach.
+	removed          bool
 }
 
 // add changes the load of a group and of those above it.
@@ -76,16 +77,6 @@ func (e *Engine) add(g *group, d load) {
 
 func (l load) negated() load {
 	return load{-l.jobs, -l.waiting, -l.running, -l.unbudgeted, -l.held, -l.express}
-}
-
-// cappedBy returns the group whose cap forbids holding that much more, if any.
-func (g *group) cappedBy(units int64) *group {
-	for ; g != nil && units > 0; g = g.parent {
-		if g.Cap > 0 && g.held+units > g.Cap {
-			return g
-		}
-	}
-	return nil
 }
 
 func (e *Engine) group(path string) (*group, error) {
@@ -117,7 +108,7 @@ func (e *Engine) Budgets() []Budget {
 	for _, g := range e.groupsInOrder() {
 		budgets = append(budgets, g.Budget)
 	}
-	return budgets
+	return sortedBudgets(budgets)
 }
 
 // SetBudgets replaces the tree of groups, which may come in any order. A new
@@ -157,6 +148,9 @@ func (e *Engine) CheckBudgets(budgets []Budget) error {
 }
 
 func checkBudget(trial *fairshare.Ledger, b Budget) error {
+	if err := checkText("group", b.Group); err != nil {
+		return err
+	}
 	id, err := trial.Add(b.Group, b.Share)
 	if err != nil {
 		return err
@@ -177,8 +171,13 @@ func checkBudget(trial *fairshare.Ledger, b Budget) error {
 	return nil
 }
 
+// sortedBudgets returns a deep copy, by path.
 func sortedBudgets(budgets []Budget) []Budget {
-	return slices.SortedStableFunc(slices.Values(budgets), func(a, b Budget) int { return cmp.Compare(a.Group, b.Group) })
+	sorted := slices.SortedStableFunc(slices.Values(budgets), func(a, b Budget) int { return cmp.Compare(a.Group, b.Group) })
+	for i := range sorted {
+		sorted[i].Changes = append([]ShareChange(nil), sorted[i].Changes...)
+	}
+	return sorted
 }
 
 func (e *Engine) applyBudgets(budgets []Budget) error {
@@ -195,6 +194,9 @@ func (e *Engine) applyBudgets(budgets []Budget) error {
 			delete(e.groups, g.Group)
 			e.groupAt[g.id.Index()], g.removed = nil, true
 			g.reparent(nil)
+			e.toRetier.drop(g)
+			e.toAssess.drop(g)
+			e.toSettle.drop(g)
 		}
 	}
 	for _, b := range sortedBudgets(budgets) {
@@ -267,6 +269,9 @@ func (e *Engine) MoveGroup(from, to string) error {
 func (e *Engine) applyMove(from, to string) error {
 	moved, err := e.group(from)
 	if err != nil {
+		return err
+	}
+	if err := checkText("group", to); err != nil {
 		return err
 	}
 	parent := e.groups[parentPath(to)]

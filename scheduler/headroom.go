@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -38,8 +37,9 @@ func (e *Engine) headroom() *placement.NodeSet {
 	if !f.headroomKept || want <= 0 {
 		return &f.headroom
 	}
+	suits := func(n *node) bool { return n != nil && n.units > 0 && len(n.Taints) == 0 }
 	keep := func(n *node) {
-		if n != nil && n.units > 0 && len(n.Taints) == 0 && f.headroom.Len() < want {
+		if suits(n) {
 			f.headroom.Add(n.id)
 			e.publisher.node(n)
 		}
@@ -47,9 +47,17 @@ func (e *Engine) headroom() *placement.NodeSet {
 	for i := len(e.inTree) - 1; i >= 0 && f.headroom.Len() < want; i-- {
 		keep(e.inTree[i])
 	}
-	if f.headroom.Len() < want {
-		for _, name := range slices.Backward(slices.SortedFunc(maps.Keys(e.nodes), topology.CompareNames)) {
-			keep(e.nodes[name])
+	if more := want - f.headroom.Len(); more > 0 {
+		var last []*node // By name, descending.
+		for _, n := range slices.Backward(e.nodeAt) {
+			if !suits(n) || f.headroom.Has(n.id) || len(last) == more && topology.CompareNames(n.Name, last[more-1].Name) < 0 {
+				continue
+			}
+			i, _ := slices.BinarySearchFunc(last, n, func(a, b *node) int { return topology.CompareNames(b.Name, a.Name) })
+			last = slices.Insert(last, i, n)[:min(len(last)+1, more)]
+		}
+		for _, n := range last {
+			keep(n)
 		}
 	}
 	return &f.headroom
@@ -60,7 +68,8 @@ func (e *Engine) headroom() *placement.NodeSet {
 func (e *Engine) tendHeadroom() {
 	for id := range e.headroom().All() {
 		n := e.nodeAt[id.Index()]
-		if n.reservation != nil {
+		// While much of the pool is idle, debug jobs find room anywhere.
+		if n.reservation != nil || e.cluster.FreeGPUs() > 2*e.fences.headroom.Len()*n.Capacity.GPUs {
 			continue
 		}
 		spare := e.count(e.cluster.Free(id))
@@ -80,7 +89,7 @@ func (e *Engine) clearHeadroom(n *node, spare int64) {
 		case j.state == stopping:
 			spare += j.form.units
 		case j.budgeted() && (!j.resumable || j.run.route != Express):
-		case cheapest == nil || cmp.Or(cmp.Compare(e.price(j, e.now), e.price(cheapest, e.now)), byPlace(j, cheapest)) < 0:
+		case cheapest == nil || e.byPrice(j, cheapest) < 0:
 			cheapest = j
 		}
 	}
@@ -93,7 +102,8 @@ func (e *Engine) lendHeadroom(n *node, spare int64) {
 	for spare > 0 {
 		j := e.firstIdle(func(q *queue) bool {
 			f := q.form
-			return f.small() && f.units > 0 && f.units <= spare && e.cluster.Room(f.shape, n.id, nil) > 0
+			return f.small() && !f.exclusive() && !f.request.Roles[0].WholeNode &&
+				f.units > 0 && f.units <= spare && e.cluster.Room(f.shape, n.id, nil) > 0
 		})
 		only := &e.fences.avoid
 		only.Clear()

@@ -136,6 +136,9 @@ func (e *Engine) resolve(job *Job) (*group, *form, error) {
 	case job.Grace < 0 || job.Grace > longestSetting:
 		return nil, nil, fmt.Errorf("grace %v is outside 0 to the limit of %v", job.Grace, e.policy.MaxGrace)
 	}
+	if err := cmp.Or(checkText("id", job.ID), checkText("owner", job.Owner)); err != nil {
+		return nil, nil, err
+	}
 	g, err := e.leaf(job.Group)
 	if err != nil {
 		return nil, nil, err
@@ -157,6 +160,7 @@ func (e *Engine) Adopt(job Job, history History) error {
 			return err
 		}
 	}
+	history.Ranks = slices.Clone(history.Ranks)
 	return jobError(job.ID, e.commit(Record{Kind: RecordSubmitted, Name: job.ID, Job: &job, History: &history}))
 }
 

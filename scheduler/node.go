@@ -2,7 +2,9 @@ package scheduler
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/allot-sched/allot/placement"
@@ -70,8 +72,9 @@ func (e *Engine) SetTopology(tree *topology.Tree) error {
 }
 
 // SetNode adds a healthy node, or changes the capacity, labels and taints of a
-// known one. The engine keeps the node's maps and slices.
+// known one. A GPU that is in use cannot be taken away: mark it bad.
 func (e *Engine) SetNode(spec placement.Node) error {
+	spec.Labels, spec.Taints, spec.Capacity.Named = maps.Clone(spec.Labels), slices.Clone(spec.Taints), maps.Clone(spec.Capacity.Named)
 	if n := e.nodes[spec.Name]; n != nil && reflect.DeepEqual(n.Node, spec) {
 		return nil
 	}
@@ -121,6 +124,7 @@ func (e *Engine) SetHeld(name string, held placement.Resources, gpus placement.G
 	if n := e.nodes[name]; n != nil && n.HeldGPUs == gpus && reflect.DeepEqual(n.Held, held) {
 		return nil
 	}
+	held.Named = maps.Clone(held.Named)
 	return e.commit(Record{Kind: RecordHeld, Name: name, Held: &held, GPUs: gpus})
 }
 
@@ -147,6 +151,13 @@ func (e *Engine) locate(n *node) {
 }
 
 func (e *Engine) applyNode(spec placement.Node) error {
+	if err := checkText("node", spec.Name); err != nil {
+		return err
+	}
+	present := placement.GPUSet(1)<<max(spec.Capacity.GPUs, 0) - 1
+	if n := e.nodes[spec.Name]; n != nil && n.lentGPUs()&^present != 0 {
+		return fmt.Errorf("node %q: GPUs %v are in use by a run that is stopping", n.Name, n.lentGPUs()&^present)
+	}
 	if err := e.cluster.SetNode(spec); err != nil {
 		return err
 	}
@@ -157,7 +168,7 @@ func (e *Engine) applyNode(spec placement.Node) error {
 		e.nodes[spec.Name] = n
 		e.nodeAt = setAt(e.nodeAt, n.id.Index(), n)
 	}
-	n.Node = spec
+	n.Node, n.BadGPUs, n.HeldGPUs = spec, n.BadGPUs&present, n.HeldGPUs&present
 	e.locate(n)
 	e.nodeChanged(n)
 	return nil
@@ -198,6 +209,10 @@ func (e *Engine) applyToNode(r *Record) error {
 	}
 	if err == nil {
 		e.nodeChanged(n)
+	}
+	if n.removed {
+		e.roomier.drop(n)
+		e.toInspect.drop(n)
 	}
 	return err
 }

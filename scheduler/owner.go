@@ -92,6 +92,9 @@ func (e *Engine) applyUsage(u Usage) error {
 	if err != nil {
 		return err
 	}
+	if err := checkText("owner", u.Owner); err != nil {
+		return err
+	}
 	if u.Units < 0 || u.To < u.From || u.To.Truncate(time.Millisecond) > e.now {
 		return fmt.Errorf("usage of %d from %v to %v is negative, or ends after now (%v)", u.Units, u.From, u.To, e.now)
 	}

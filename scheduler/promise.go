@@ -33,13 +33,18 @@ func (e *Engine) reserve(j *job, deadline time.Duration) bool {
 			}
 		}
 	}
-	e.promise(j)
-	return true
+	return e.promise(j)
 }
 
-func (e *Engine) promise(j *job) {
+// promise reserves what has been planned. It takes the promise back if the
+// search that must keep it, which sees only those nodes, cannot find the way.
+func (e *Engine) promise(j *job) bool {
 	ranks := e.cluster.RanksOf(&e.plan.Placement)
-	must(e.commit(Record{Kind: RecordReserved, Name: j.id, Ranks: ranks, Until: e.plan.Start}))
+	must(e.commit(Record{Kind: RecordReserved, Name: j.id, Ranks: ranks, Nodes: e.bystanders(j.form), Until: e.plan.Start}))
+	if !e.holds(j.reservation) {
+		e.unreserve(j)
+	}
+	return j.reservation != nil
 }
 
 // earliest plans the earliest start, which is never before the victims of
@@ -77,8 +82,10 @@ func (e *Engine) mayDisplace(j, holder *job, large, starved bool) bool {
 	switch {
 	case !holder.budgeted() || holder.state == stopping || large && holder.form.units < j.form.units:
 		return true
-	case holder.group == j.group || !large && !holder.resumable:
+	case !large && !holder.resumable:
 		return false
+	case holder.group == j.group:
+		return holder.form.units < j.form.units && e.passedOver(j)
 	case large && e.aboveShare(holder.group) || !large && starved:
 		return true
 	}
@@ -92,13 +99,14 @@ func (e *Engine) unreservedScope(j *job) placement.Scope {
 			scope.Avoid.Union(&r.nodes)
 		}
 	}
+	e.keepApart(scope, j.form, j.reservation)
 	return scope
 }
 
 // move finds other nodes for a reservation that cannot be kept, by the
 // promised time if it can, however loose that makes them.
 func (e *Engine) move(r *reservation) {
-	if !e.reserve(r.job, r.start) {
+	if !e.reserve(r.job, r.start) && r.job.reservation != nil {
 		e.unreserve(r.job)
 	}
 }
@@ -113,17 +121,17 @@ func (e *Engine) hasten(r *reservation) {
 	e.gatherAll(j)
 	scope := e.unreservedScope(j)
 	if j.form.leaves > 0 {
-		scope.MaxLeaves = e.leavesOf(r.members)
+		scope.MaxLeaves = e.leavesOf(r.ranks)
 	}
 	if e.earliest(j, scope) && e.plan.Start+worthMoving <= r.start {
 		e.promise(j)
 	}
 }
 
-func (e *Engine) leavesOf(nodes []*node) int {
-	leaves := make([]int, len(nodes))
-	for i, n := range nodes {
-		leaves[i] = e.cluster.DomainOf(n.id, leafTier)
+func (e *Engine) leavesOf(ranks []placement.Rank) int {
+	leaves := make([]int, len(ranks))
+	for i, rank := range ranks {
+		leaves[i] = e.cluster.DomainOf(e.nodes[rank.Node].id, leafTier)
 	}
 	slices.Sort(leaves)
 	return len(slices.Compact(leaves))

@@ -43,6 +43,10 @@ func (c *chaos) submitSome(t *rapid.T) {
 		within(oneOf(t, "", "", "", "tier-0")))
 	k.Resumable = oneOf(t, true, true, true, false)
 	k.Request.Roles[0].Each.MilliCPU = oneOf[int64](t, 0, 0, 8000, 40_000)
+	c.submitCopies(t, k)
+}
+
+func (c *chaos) submitCopies(t *rapid.T, k *task) {
 	for range rapid.IntRange(1, 6).Draw(t, "copies") {
 		c.next++
 		k := *k
@@ -111,6 +115,10 @@ func (c *chaos) rough() map[string]func(*rapid.T) {
 			LocalityWait: oneOf[time.Duration](t, 0, scheduler.Off), ReserveAfter: oneOf(t, 0, minute, scheduler.Off), HeadroomNodes: oneOf(t, 0, 1),
 		}))
 	}
+	actions["late"] = func(t *rapid.T) {
+		require.NoError(t, c.Advance(c.Now()+oneOf(t, time.Second, 7*minute, 2*hour)))
+		c.report()
+	}
 	actions["fail"] = func(t *rapid.T) {
 		c.end(c.pick(t, c.active, func(*task) bool { return true }), oneOf(t, scheduler.LaunchFailed, scheduler.Interrupted))
 	}
@@ -120,6 +128,33 @@ func (c *chaos) rough() map[string]func(*rapid.T) {
 		require.NoError(t, c.RefuseEviction(k.ID, k.attempt, oneOf(t, minute, hour)))
 		k.stopping, k.ends = false, k.started()+k.work
 	}
+	return actions
+}
+
+// exotic adds unlike nodes, and requests with several roles and every constraint.
+func (c *chaos) exotic(actions map[string]func(*rapid.T)) map[string]func(*rapid.T) {
+	for i, name := range c.nodes {
+		spec := gpuNode(name)
+		spec.Capacity.GPUs = oneOf(c.rt, 8, 8, 4)
+		spec.Labels = map[string]string{"model": []string{"h", "a"}[i%3/2]}
+		require.NoError(c.rt, c.SetNode(spec))
+	}
+	submit := func(t *rapid.T) {
+		k := newTask("", oneOf(t, chaosGroups...), 1, protected(oneOf(t, 0, 15*minute, hour, 4*hour, 8*hour)),
+			lasting(oneOf(t, 2*hour, 9*hour, forever)), graceOf(oneOf(t, 0, grace, 10*minute)), saving(oneOf(t, 0, 30*minute)),
+			within(oneOf(t, "", "", "", "tier-0")))
+		k.Request.SameLabel, k.Request.Roles = oneOf(t, "", "", "model"), nil
+		k.Request.Exclusive = oneOf(t, "", "", "", "", "tier-0")
+		for range oneOf(t, 1, 2, 2, 3) {
+			k.Request.Roles = append(k.Request.Roles, placement.Role{
+				Count: oneOf(t, 1, 1, 2, 3), WholeNode: oneOf(t, false, false, false, true), OnePerNode: oneOf(t, false, false, true),
+				Within: oneOf(t, "", "", "tier-0"),
+				Each:   placement.Resources{GPUs: oneOf(t, 1, 2, 4, 8, 0), MilliCPU: oneOf[int64](t, 1000, 8000, 40_000)},
+			})
+		}
+		c.submitCopies(t, k)
+	}
+	actions["exotic"], actions["exotic more"] = submit, submit
 	return actions
 }
 
@@ -146,7 +181,7 @@ func TestRecordsAndSnapshotsRestoreTheSameState(t *testing.T) {
 			}
 			applied = len(c.records)
 		}
-		actions := c.rough()
+		actions := c.exotic(c.rough())
 		actions["restore"] = func(t *rapid.T) {
 			catchUp()
 			restored, err := scheduler.Restore(strings.NewReader(snapshot(t, c.Engine)))
@@ -197,7 +232,7 @@ func TestAPromiseIsKeptUnlessSomethingFails(t *testing.T) {
 				}
 			}
 		}
-		t.Repeat(c.calm())
+		t.Repeat(c.exotic(c.calm()))
 		c.run(9 * hour)
 	})
 	require.Greater(t, promises, 20)

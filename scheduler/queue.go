@@ -255,18 +255,3 @@ func (e *Engine) leaveQueue(l *lane) {
 		e.queues.all = without(e.queues.all, q)
 	}
 }
-
-// park sets a lane aside until the capped group holds less.
-func (e *Engine) park(l *lane, capped *group) {
-	e.leaveQueue(l)
-	l.parkedBy, capped.parked = capped, append(capped.parked, l)
-}
-
-func (e *Engine) unpark(capped *group) {
-	for _, l := range capped.parked {
-		l.parkedBy = nil
-		e.toRetier.add(l.group)
-		e.toSettle.add(l.group)
-	}
-	capped.parked = nil
-}

@@ -30,7 +30,7 @@ const (
 	RecordDrained     RecordKind = "drained"      // Name
 	RecordSubmitted   RecordKind = "submitted"    // Name, Job, and History if adopted
 	RecordCancelled   RecordKind = "cancelled"    // Name. A job that was not running is gone.
-	RecordReserved    RecordKind = "reserved"     // Name, Ranks, Until: the promised start.
+	RecordReserved    RecordKind = "reserved"     // Name, Ranks, Until: the promised start; Nodes: the rest of its exclusive domains.
 	RecordUnreserved  RecordKind = "unreserved"   // Name
 	RecordClaimed     RecordKind = "claimed"      // Name, Ranks, Victims, Until: when they should be gone; Route.
 	RecordUnclaimed   RecordKind = "unclaimed"    // Name
@@ -59,6 +59,7 @@ type Record struct {
 	Cause   Cause            `json:"cause,omitzero"`
 	Outcome Outcome          `json:"outcome,omitzero"`
 	Victims []string         `json:"victims,omitzero"`
+	Nodes   []string         `json:"nodes,omitzero"`
 	// Route is [Express] or [Reservation] for a start that counts against the
 	// group's limit on those.
 	Route Cause `json:"route,omitzero"`

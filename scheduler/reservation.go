@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -13,9 +14,10 @@ import (
 // reservation promises nodes to a waiting job. What makes the promise safe is
 // that every run in its way, now or later, can be evicted and gone by start.
 type reservation struct {
-	job   *job
-	ranks []placement.Rank
-	start time.Duration
+	job        *job
+	ranks      []placement.Rank
+	bystanders []string // The other nodes of its exclusive domains.
+	start      time.Duration
 
 	members []*node
 	nodes   placement.NodeSet
@@ -23,8 +25,12 @@ type reservation struct {
 	stirred bool          // unless its nodes' runs change first.
 }
 
-func (e *Engine) applyReserve(j *job, ranks []placement.Rank, start time.Duration) error {
-	nodes, err := e.nodesOf(ranks)
+func (e *Engine) applyReserve(j *job, ranks []placement.Rank, bystanders []string, start time.Duration) error {
+	places := slices.Clip(ranks)
+	for _, name := range bystanders {
+		places = append(places, placement.Rank{Node: name})
+	}
+	nodes, err := e.nodesOf(places)
 	if err != nil {
 		return err
 	}
@@ -36,7 +42,7 @@ func (e *Engine) applyReserve(j *job, ranks []placement.Rank, start time.Duratio
 	if j.reservation != nil {
 		e.dropReservation(j)
 	}
-	r := &reservation{job: j, ranks: ranks, start: start, members: nodes, next: Never, stirred: true}
+	r := &reservation{job: j, ranks: ranks, bystanders: bystanders, start: start, members: nodes, next: Never, stirred: true}
 	for _, n := range nodes {
 		n.reservation = r
 		r.nodes.Add(n.id)
@@ -51,12 +57,6 @@ func (e *Engine) applyReserve(j *job, ranks []placement.Rank, start time.Duratio
 	e.unparkAbove(j.group)
 	e.publisher.job(j)
 	return nil
-}
-
-func (e *Engine) unparkAbove(g *group) {
-	for ; g != nil; g = g.parent {
-		e.unpark(g)
-	}
 }
 
 func (e *Engine) dropReservation(j *job) {
@@ -96,20 +96,35 @@ func (e *Engine) keepReservations(tick bool) {
 
 // holds reports whether a reservation can still be kept, and plans how.
 func (e *Engine) holds(r *reservation) bool {
-	if slices.ContainsFunc(r.members, func(n *node) bool { return n.State != Healthy }) {
+	if slices.ContainsFunc(r.ranks, func(rank placement.Rank) bool { return e.nodes[rank.Node].State != Healthy }) {
 		return false
 	}
-	e.gatherOn(r, -Never)
-	return e.selector.Plan(max(r.start, e.now), r.job.form.shape, placement.Scope{Only: &r.nodes}, e.candidates, &e.plan)
+	plan := func(evictFrom time.Duration) bool {
+		e.candidates = e.candidates[:0]
+		for j := range e.inTheWay(r) {
+			e.offer(j, evictFrom)
+		}
+		return e.selector.Plan(max(r.start, e.now), r.job.form.shape, placement.Scope{Only: &r.nodes}, e.candidates, &e.plan)
+	}
+	// If the caller came late, it is better to start late than to move.
+	return plan(e.now) || plan(-Never)
 }
 
-// gatherOn lists the runs on a reservation's nodes.
-func (e *Engine) gatherOn(r *reservation, notBefore time.Duration) {
-	e.candidates = e.candidates[:0]
-	for _, n := range r.members {
-		for _, j := range n.jobs {
-			if slices.IndexFunc(j.run.nodes, func(m *node) bool { return m.reservation == r }) == slices.Index(j.run.nodes, n) {
-				e.offer(j, notBefore)
+// inTheWay yields, once each, the runs on a reservation's nodes and those that
+// may have a domain there to themselves.
+func (e *Engine) inTheWay(r *reservation) iter.Seq[*job] {
+	reserved := func(n *node) bool { return n.reservation == r }
+	return func(yield func(*job) bool) {
+		for _, n := range r.members {
+			for _, j := range n.jobs {
+				if !j.form.exclusive() && j.run.nodes[slices.IndexFunc(j.run.nodes, reserved)] == n && !yield(j) {
+					return
+				}
+			}
+		}
+		for _, j := range e.exclusives {
+			if !yield(j) {
+				return
 			}
 		}
 	}
@@ -141,10 +156,8 @@ func (e *Engine) honour(r *reservation) bool {
 		e.admit(r.job, Reservation, Reservation)
 		return true
 	}
-	for _, n := range r.members {
-		for _, j := range n.jobs {
-			r.next = min(r.next, r.start-j.grace)
-		}
+	for j := range e.inTheWay(r) {
+		r.next = min(r.next, r.start-j.grace)
 	}
 	if r.next > e.now {
 		return false

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"time"
-
-	"github.com/allot-sched/allot/placement"
 )
 
 const (
@@ -106,7 +104,7 @@ func (e *Engine) makeReservations() {
 	e.keepReservations(false)
 }
 
-// reserveForGangs reports false if a gang is kept waiting by other reservations.
+// reserveForGangs reports false if a gang is kept waiting by smaller reservations.
 func (e *Engine) reserveForGangs() bool {
 	var gangs []*job
 	for _, q := range e.queues.all {
@@ -121,19 +119,34 @@ func (e *Engine) reserveForGangs() bool {
 	}
 	slices.SortFunc(gangs, func(a, b *job) int { return cmp.Or(cmp.Compare(a.waitingSince, b.waitingSince), byPlace(a, b)) })
 	var refused []*form
+	hindered := false
 	for _, j := range gangs {
 		if slices.Contains(refused, j.form) || !e.dueToReserve(j) || !e.mayReserveGang(j) {
 			continue
 		}
 		if !e.reserve(j, j.waitingSince+e.policy.ReserveAfter+tickEvery+e.policy.MaxProtection+e.policy.MaxGrace) {
-			refused = append(refused, j.form)
+			refused, hindered = append(refused, j.form), hindered || e.hinderedBySmall(j)
 		}
 	}
-	return !slices.ContainsFunc(refused, func(f *form) bool { return e.cluster.Fits(f.shape, placement.Scope{}) })
+	return !hindered
+}
+
+// hinderedBySmall reports whether a gang could reserve, were it not for the
+// reservations of smaller jobs.
+func (e *Engine) hinderedBySmall(j *job) bool {
+	scope := e.openScope(j.form, false)
+	for _, r := range e.reservations {
+		if e.large(r.job.form) {
+			scope.Avoid.Union(&r.nodes)
+		}
+	}
+	e.gatherAll(j)
+	return e.earliest(j, scope)
 }
 
 // reserveForOwed gives one reservation each to the first few groups that are
 // starved, or else well under budget. The latter leave some for the former.
+// When none holds one, a job that its own group's smaller ones keep passing may.
 func (e *Engine) reserveForOwed() {
 	var holders, starved []*group
 	for _, r := range e.reservations {
@@ -143,12 +156,12 @@ func (e *Engine) reserveForOwed() {
 	}
 	most := min(smallReservations, 1+len(e.nodes)/nodesPerSmallReservation)
 	tries := 0
-	grant := func(g *group) {
+	grant := func(g *group, due func(*job) bool, deadline time.Duration) {
 		if slices.Contains(holders, g) {
 			return
 		}
-		if j := e.firstDueToReserve(g); j != nil {
-			if tries++; e.reserve(j, e.now) {
+		if j := e.firstDueToReserve(g, due); j != nil {
+			if tries++; e.reserve(j, deadline) {
 				holders = append(holders, g)
 			}
 		}
@@ -166,26 +179,33 @@ func (e *Engine) reserveForOwed() {
 		if len(holders) >= 2*most || tries == reserveLook {
 			return
 		}
-		grant(g)
+		grant(g, e.dueToReserve, e.now)
 	}
 	looked := 0
 	for id := range e.queues.groups.All() {
-		standing := e.books.Standing(id)
-		if looked++; len(holders) >= most || looked > reserveLook || !standing.Within {
+		if looked++; len(holders) >= most || looked > reserveLook {
 			return
 		}
-		if g := e.groupAt[id.Index()]; standing.Ratio < wellUnder && float64(g.running) < standing.Units {
-			grant(g)
+		if g, standing := e.groupAt[id.Index()], e.books.Standing(id); standing.Ratio < wellUnder && float64(g.running) < standing.Units {
+			grant(g, e.dueToReserve, e.now)
+		} else if len(holders) == 0 && g.running > 0 {
+			grant(g, func(j *job) bool { return e.dueToReserve(j) && e.passedOver(j) }, e.now+e.policy.MaxProtection+e.policy.MaxGrace)
 		}
 	}
 }
 
-func (e *Engine) firstDueToReserve(g *group) (first *job) {
+// passedOver reports whether a job has waited out a whole round of protections
+// while its own group runs enough to hold it.
+func (e *Engine) passedOver(j *job) bool {
+	return e.now-j.waitingSince >= longestProtection && j.group.running >= j.form.units
+}
+
+func (e *Engine) firstDueToReserve(g *group, due func(*job) bool) (first *job) {
 	for _, l := range g.lanes {
 		if l.protection == 0 || e.large(l.form) {
 			continue
 		}
-		if j := e.head(l); e.dueToReserve(j) && (first == nil || e.compareInGroup(j, first) < 0) {
+		if j := e.head(l); due(j) && (first == nil || j.waitingSince < first.waitingSince || j.waitingSince == first.waitingSince && j.place < first.place) {
 			first = j
 		}
 	}

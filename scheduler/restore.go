@@ -207,7 +207,7 @@ func (e *Engine) restoreJob(s *storedJob) (*job, error) {
 	}
 	e.enqueue(j)
 	if len(s.Ranks) > 0 {
-		return j, e.applyReserve(j, s.Ranks, s.StartBy)
+		return j, e.applyReserve(j, s.Ranks, s.Nodes, s.StartBy)
 	}
 	return j, nil
 }

@@ -22,7 +22,7 @@ func (s *sleep) wake() { s.tried = nil }
 
 func (q *queue) rest(tried *group, lacked int) {
 	// Room for different roles, or in exclusive domains, does not add up.
-	if r := &q.form.request; lacked < 1 || len(r.Roles) > 1 || r.Exclusive != "" {
+	if lacked < 1 || len(q.form.request.Roles) > 1 || q.form.exclusive() {
 		lacked = 1
 	}
 	q.tried, q.lacked, q.lacks, q.hopes = tried, lacked, lacked, q.hopes[:0]
@@ -33,7 +33,7 @@ func (q *queue) lastTaker() taker { return taker{class: q.class, group: q.tried,
 // rouse tells sleeping queues of the room that has turned up on nodes.
 func (e *Engine) rouse() {
 	for _, n := range e.roomier.take() {
-		if n.State != Healthy || n.removed {
+		if n.State != Healthy {
 			continue
 		}
 		free := e.cluster.FreeGPUsOn(n.id)

@@ -221,6 +221,9 @@ func (e *Engine) enter(j *job) {
 		}
 		e.publisher.node(n)
 	}
+	if j.form.exclusive() {
+		e.exclusives = append(e.exclusives, j)
+	}
 	e.review(j)
 	e.publisher.job(j)
 }
@@ -240,6 +243,9 @@ func (e *Engine) leave(j *job) {
 			e.toInspect.add(n)
 		}
 		e.publisher.node(n)
+	}
+	if j.form.exclusive() {
+		e.exclusives = without(e.exclusives, j)
 	}
 	e.setExposed(j, false)
 }
@@ -275,7 +281,7 @@ func (e *Engine) madeRoom(j *job) {
 	for _, n := range j.run.nodes {
 		e.roomier.add(n)
 	}
-	if j.form.request.Exclusive != "" {
+	if j.form.exclusive() {
 		e.rethink() // The rest of its domain opens too.
 	}
 }

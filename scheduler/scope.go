@@ -46,6 +46,7 @@ func (e *Engine) scope(t taker, start time.Duration) placement.Scope {
 		}
 		scope.Avoid.Union(&r.nodes)
 	}
+	e.keepApart(scope, t.form, nil)
 	if scope.Avoid.Len() == 0 {
 		scope.Avoid = nil
 	}

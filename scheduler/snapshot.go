@@ -59,6 +59,7 @@ type storedJob struct {
 	SaveEvery    time.Duration `json:"save_every,omitzero"`
 	// Ranks are those of its run, or else of its reservation.
 	Ranks   []placement.Rank `json:"ranks,omitzero"`
+	Nodes   []string         `json:"nodes,omitzero"`
 	StartBy time.Duration    `json:"start_by,omitzero"`
 	Run     *storedRun       `json:"run,omitzero"`
 }
@@ -157,7 +158,7 @@ func storeJob(j *job, form int) *storedJob {
 	}
 	stored.Request = placement.Request{}
 	if j.reservation != nil {
-		stored.Ranks, stored.StartBy = j.reservation.ranks, j.reservation.start
+		stored.Ranks, stored.Nodes, stored.StartBy = j.reservation.ranks, j.reservation.bystanders, j.reservation.start
 	}
 	if r := j.run; r != nil {
 		stored.Ranks, stored.StartBy = r.ranks, r.startBy

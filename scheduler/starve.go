@@ -19,7 +19,7 @@ func (e *Engine) aboveShare(g *group) bool { return float64(g.running) > e.books
 // assessNeeds records which groups began or ceased to run short in this cycle.
 func (e *Engine) assessNeeds() {
 	for _, g := range e.toAssess.take() {
-		if short := e.runsShort(g); short != g.Needy && !g.removed {
+		if short := e.runsShort(g); short != g.Needy {
 			must(e.commit(Record{Kind: RecordNeed, Name: g.Group, Flag: short}))
 		}
 	}

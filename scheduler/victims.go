@@ -12,8 +12,10 @@ const (
 	// restartCost stands for the time that a victim spends exiting and starting up.
 	restartCost = 2 * time.Minute
 	// Budgeted runs go after unbudgeted ones, and runs that cannot resume last.
-	budgetedFactor = 1 << 10
+	budgetedFactor = 1 << 20
 	sessionFactor  = 1 << 6
+	// dearest keeps sums of prices from overflowing.
+	dearest = 1 << 48
 
 	// firstLook is how many runs a search considers before it looks at more.
 	// The cheapest of so many is nearly as cheap as the cheapest of all.
@@ -124,9 +126,11 @@ func (e *Engine) mayTakeBudgeted(t taker, victim *job, outranks bool) bool {
 }
 
 // mayEndSession reports whether a run that cannot resume may be ended for a
-// taker that outranks its group.
+// taker that outranks its group. The group's resumable runs go first, even if
+// that means waiting for them to save.
 func (e *Engine) mayEndSession(t taker, victim *job) bool {
-	return !t.patient && !e.books.Standing(victim.group.id).Within
+	return !t.patient && !e.books.Standing(victim.group.id).Within &&
+		(t.hasty || !slices.ContainsFunc(victim.group.exposed, func(j *job) bool { return j.resumable && e.aboutToSave(j) }))
 }
 
 // price is the work that evicting a run at a time would lose.
@@ -142,14 +146,14 @@ func (e *Engine) price(j *job, at time.Duration) int64 {
 	if !j.resumable {
 		unsaved = at - j.run.started
 	}
-	price := min(max(size, 1), 1<<20) * int64((min(unsaved, 24*time.Hour)+restartCost+j.grace)/time.Second)
+	price := min(max(size, 1), 1<<16) * int64(min(unsaved+restartCost+j.grace, 24*time.Hour)/time.Second)
 	if j.budgeted() {
 		price *= budgetedFactor
 	}
 	if !j.resumable && j.budgeted() {
 		price *= sessionFactor
 	}
-	return price
+	return min(price, dearest)
 }
 
 // findVictims plans a start that needs evictions, looking at more runs only
