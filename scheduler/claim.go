@@ -22,6 +22,10 @@ func (e *Engine) admit(j *job, cause, route Cause) {
 		e.start(j, ranks, route)
 		return
 	}
+	if route == Reservation {
+		// Its plan avoids lent room that would come late.
+		startBy = min(startBy, max(j.reservation.start, e.victimsGone()))
+	}
 	record := Record{Kind: RecordClaimed, Name: j.id, Ranks: ranks, Until: startBy, Route: route}
 	for _, allocation := range e.plan.Victims {
 		victim := e.holderAt[allocation.Index()]
@@ -39,7 +43,17 @@ func (e *Engine) admit(j *job, cause, route Cause) {
 // plannedStart returns when the plan's room should be empty, and whether it is
 // sure to be so already.
 func (e *Engine) plannedStart() (at time.Duration, empty bool) {
-	at, empty = e.now, len(e.plan.Victims) == 0
+	at, empty = e.victimsGone(), len(e.plan.Victims) == 0
+	for _, w := range e.plan.Placement.Workers {
+		if n := e.nodeAt[w.Node.Index()]; n.lent > 0 {
+			at, empty = max(at, n.lentUntil()), false
+		}
+	}
+	return at, empty
+}
+
+func (e *Engine) victimsGone() time.Duration {
+	at := e.now
 	for _, allocation := range e.plan.Victims {
 		if victim := e.holderAt[allocation.Index()]; victim.state == stopping {
 			at = max(at, victim.exitBy())
@@ -47,12 +61,7 @@ func (e *Engine) plannedStart() (at time.Duration, empty bool) {
 			at = max(at, e.now+victim.grace)
 		}
 	}
-	for _, w := range e.plan.Placement.Workers {
-		if n := e.nodeAt[w.Node.Index()]; n.lent > 0 {
-			at, empty = max(at, n.lentUntil()), false
-		}
-	}
-	return at, empty
+	return at
 }
 
 func (e *Engine) start(j *job, ranks []placement.Rank, route Cause) {

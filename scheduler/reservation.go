@@ -106,8 +106,31 @@ func (e *Engine) holds(r *reservation) bool {
 		}
 		return e.selector.Plan(max(r.start, e.now), r.job.form.shape, placement.Scope{Only: &r.nodes}, e.candidates, &e.plan)
 	}
+	// Room that another job's victim has lent is no use if it comes too late.
+	mark := e.cluster.Mark()
+	for j := range e.inTheWay(r) {
+		if j.run.lent && j.exitBy() > r.start {
+			e.occupyLent(j)
+		}
+	}
+	onTime := plan(e.now)
+	must(e.cluster.Undo(mark))
 	// If the caller came late, it is better to start late than to move.
-	return plan(e.now) || plan(-Never)
+	return onTime || plan(-Never)
+}
+
+// occupyLent takes, for a what-if, the room of a run that has lent it, less the
+// GPUs that claims have.
+func (e *Engine) occupyLent(j *job) {
+	for _, rank := range j.run.ranks {
+		n := e.nodes[rank.Node]
+		status, _ := e.cluster.Status(n.id)
+		held, each := status.Held, j.form.request.Roles[rank.Role].Each
+		gpus := status.HeldGPUs | rank.GPUs&^status.TakenGPUs
+		held.GPUs += gpus.Len() - status.HeldGPUs.Len()
+		held.MilliCPU, held.Memory = held.MilliCPU+each.MilliCPU, held.Memory+each.Memory
+		_ = e.cluster.SetHeld(n.id, held, gpus) // Refused only past its limits, and then the room looks free.
+	}
 }
 
 // inTheWay yields, once each, the runs on a reservation's nodes and those that

@@ -15,6 +15,8 @@ const (
 	nodesPerSmallReservation = 24
 	// wellUnder is the ratio below which a group's smaller jobs may reserve.
 	wellUnder = 0.75
+	// passedOverAfter is long, since such a reservation delays many small jobs.
+	passedOverAfter = 24 * time.Hour
 	// reserveLook is how many groups are asked for a smaller job to reserve for.
 	reserveLook = 16
 )
@@ -194,10 +196,12 @@ func (e *Engine) reserveForOwed() {
 	}
 }
 
-// passedOver reports whether a job has waited out a whole round of protections
-// while its own group runs enough to hold it.
+// passedOver reports whether a job has waited for a day
+// (longer, in proportion, if its group is over budget) while its own group runs
+// enough to hold it.
 func (e *Engine) passedOver(j *job) bool {
-	return e.now-j.waitingSince >= longestProtection && j.group.running >= j.form.units
+	days := float64(e.now-j.waitingSince) / float64(passedOverAfter)
+	return days >= 1 && j.group.running >= j.form.units && days >= e.books.Standing(j.group.id).Ratio
 }
 
 func (e *Engine) firstDueToReserve(g *group, due func(*job) bool) (first *job) {

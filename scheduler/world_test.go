@@ -222,7 +222,7 @@ func (w *world) report() {
 	for _, id := range due {
 		switch k := w.active[id]; {
 		case k.ends > w.Now():
-			k.nextSave += k.saveEvery
+			k.nextSave = w.Now() + k.saveEvery
 			require.NoError(w.t, w.Checkpoint(id, k.attempt))
 		case k.started()+k.work <= w.Now():
 			w.end(k, scheduler.Finished)
