@@ -282,7 +282,7 @@ func (e *Engine) applyMove(from, to string) error {
 		return err
 	}
 	if moved.parent != nil {
-		e.add(moved.parent, moved.load.negated())
+		e.add(moved.parent, moved.negated())
 	}
 	if moved.reparent(parent); parent != nil {
 		e.add(parent, moved.load)

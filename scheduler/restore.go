@@ -114,7 +114,7 @@ func (in *lineReader) readPool() (*Engine, error) {
 	if in.err != nil {
 		return nil, in.err
 	}
-	books, err := fairshare.Read(&stored)
+	books, err := fairshare.Restore(&stored)
 	if err != nil {
 		return nil, err
 	}
