@@ -32,7 +32,7 @@ groups:
           - {from: 2026-05-03, until: 2026-05-10 12:00, share: 4}
   visitors: {share: 40%, from: 2026-04-30, until: 2026-05-31}
   2026:
-    share: 0%
+    share: 0
     groups: {a: , b: }
 policy:
   window: 14m

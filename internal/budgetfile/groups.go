@@ -31,12 +31,15 @@ const (
 	noShare   shareForm = "no share"
 	asWeight  shareForm = "a plain share"
 	asPercent shareForm = "a percentage"
+	asZero    shareForm = "a share of zero" // The same in either form.
 )
 
 func formOf(share *yaml.Node) shareForm {
 	switch {
 	case share == nil:
 		return noShare
+	case share.Value == "0":
+		return asZero
 	case strings.HasSuffix(share.Value, "%"):
 		return asPercent
 	}
@@ -50,6 +53,7 @@ func (p *parser) groups(n *yaml.Node, prefix string, depth int) error {
 		return err
 	}
 	var first shareForm
+	var firstName string
 	for _, child := range children {
 		name := child.key.Value
 		switch {
@@ -66,8 +70,11 @@ func (p *parser) groups(n *yaml.Node, prefix string, depth int) error {
 		if err != nil {
 			return err
 		}
-		if first = cmp.Or(first, form); form != first {
-			return p.errorf(child.key, "group %q has %s, but its sibling %q has %s", prefix+name, form, prefix+children[0].key.Value, first)
+		if first == "" || first == asZero && form != noShare {
+			first, firstName = form, name
+		}
+		if form != first && (form != asZero || first == noShare) {
+			return p.errorf(child.key, "group %q has %s, but its sibling %q has %s", prefix+name, form, prefix+firstName, first)
 		}
 	}
 	return nil

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/allot-sched/allot/placement"
@@ -109,9 +112,25 @@ func (s *simulation) checkJobs() error {
 		}
 		small := *j
 		small.GPUs = 1
-		if err := probe.Check(s.request(&small)); err != nil {
+		if err := probe.Check(s.request(&small)); errors.Is(err, scheduler.ErrUnknownGroup) {
+			return j.Pos.wrap(fmt.Errorf("%w%s", err, s.otherUnknownGroups(j.Group)))
+		} else if err != nil {
 			return j.Pos.wrap(err)
 		}
 	}
 	return nil
+}
+
+// otherUnknownGroups lets the budgets for a site's history be mended in one go.
+func (s *simulation) otherUnknownGroups(first string) string {
+	unknown := make(map[string]bool)
+	for _, j := range s.arrivals {
+		if _, ok := s.budgets.leaf(j.Group); !ok && j.Group != first {
+			unknown[j.Group] = true
+		}
+	}
+	if len(unknown) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; the budgets also have no leaf for %.2000q", strings.Join(slices.Sorted(maps.Keys(unknown)), ", "))
 }

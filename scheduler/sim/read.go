@@ -82,7 +82,7 @@ func ReadJobs(name string, in io.Reader, options ReadOptions) (*Trace, error) {
 	}
 	rows, err := table.Open(name, in, required, sacctColumns, sacctRawColumns)
 	if missing, ok := errors.AsType[*table.MissingError](err); ok {
-		return nil, missingColumnError{missing}
+		return nil, explainMissing(missing, options)
 	} else if err != nil {
 		return nil, err
 	}

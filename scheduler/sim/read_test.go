@@ -117,7 +117,7 @@ const sacctOutput = `JobID|JobName|Account|User|Submit|Elapsed|AllocTRES
 101|"odd" name|vision|ana|2026-03-02T09:00:00|1-02:00:00|billing=8,cpu=8,gres/gpu:a100=16,gres/gpu=16,gres/gpumem=80G,mem=64G,node=2
 101.batch|batch|vision||2026-03-02T09:00:05|1-02:00:00|cpu=8,gres/gpu=8
 102_7|"open|language|bo|2026-03-02T09:10:00|05:30|cpu=1,gres/gpu:a100=1,gres/gpu:h100=2
-102_7|again|language|bo|2026-03-02T10:00:00|00:00:10|gres/gpu=1
+102_7|again|and again|language|bo|2026-03-02T10:00:00|00:00:10|gres/gpu=1
 103_[1-9]|pending|language|bo|2026-03-02T09:20:00|00:00:00|
 104|cpu|language|bo|2026-03-02T08:00:00|00:10:00|cpu=4,mem=8G
 `
@@ -143,6 +143,9 @@ func TestBadJobsNameTheLineAndValue(t *testing.T) {
 		"":                               "f: the file is empty",
 		h:                                "f: no job with GPUs",
 		"Title\nsubmit,gpu,duration\n":   `f:2: no column named gpus among "submit, gpu, duration"`,
+		"JobID      JobName   Account\n": "sacct --parsable2 --format",
+		"JobID|Account|Start|End\n":      "sacct --parsable2 --format",
+		"101|vision|00:10:00|cpu=4\n":    "with its header",
 		"submit,gpus,duration,GPUs\n":    `f:1: two columns are named "gpus"`,
 		h + "0,1,1\n\n0,eight,1":         `f:4: gpus "eight"`,
 		h + "0,0.5,1":                    `f:2: gpus "0.5"`,

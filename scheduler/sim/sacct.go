@@ -19,6 +19,19 @@ var (
 
 var minutesAndSeconds = regexp.MustCompile(`^(\d\d):([0-5]\d)$`)
 
+// sacctLike matches sacct's header in any layout, and a row that came without one.
+var sacctLike = regexp.MustCompile(`\bJobID\w*[| ].*\b(Account|Elapsed|Alloc\w+)\b|\|.*\bcpu=\d`)
+
+// explainMissing tells the user of sacct how to get what is missing. Naming
+// columns would not help, so that error is no [ErrMissingColumn].
+func explainMissing(missing *table.MissingError, options ReadOptions) error {
+	if len(options.Columns) > 0 || !sacctLike.MatchString(missing.First) {
+		return missingColumnError{missing}
+	}
+	return fmt.Errorf("%s: this looks like sacct's output, without the columns needed; save it, with its header, by "+
+		"sacct --parsable2 --format JobID,Account,User,Submit,Elapsed,AllocTRES", missing.File)
+}
+
 // findSacctColumns lets chosen columns stand in for sacct's, as in group=Partition.
 func (r *jobReader) findSacctColumns(names, chosen map[string]string) error {
 	for _, ours := range jobColumns {
@@ -33,6 +46,7 @@ func (r *jobReader) findSacctColumns(names, chosen map[string]string) error {
 	c.minRuntime, c.resumable = sparse(names["min_runtime"]), sparse(names["resumable"])
 	c.tag, c.patience, c.within = sparse(names["tag"]), sparse(names["patience"]), sparse(names["within"])
 	c.start = sparse("Start")
+	r.rows.Unescaped("JobName")
 	if c.id == table.Absent {
 		return missingColumnError{fmt.Errorf("%s:%d: no column named JobID, which tells sacct's jobs from their steps", r.name, r.rows.HeaderLine)}
 	}

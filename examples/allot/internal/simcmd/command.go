@@ -68,7 +68,7 @@ func New() *cobra.Command {
 	f.StringVar(&o.budgets, "budgets", "", "YAML `file` of groups and policy (default: equal shares)")
 	f.StringVar(&o.faults, "faults", "", "CSV `file` of node faults: start,end,node,kind")
 	f.StringVar(&o.topology, "topology", "", "`file` that describes the cluster, such as Slurm's topology.conf")
-	f.StringVar(&o.hosts, "hosts", "", "use only the topology's nodes that match this `regexp`")
+	f.StringVar(&o.hosts, "hosts", "", "use only the topology's nodes that match this `regexp` or host list")
 	f.IntVar(&o.nodes, "nodes", 128, "nodes, 16 to a leaf switch, in place of --topology")
 	f.IntVar(&o.gpusPerNode, "gpus-per-node", 8, "GPUs in each node")
 	f.StringVar(&o.until, "until", "", "stop at this `time` or date (default: when no job is left)")

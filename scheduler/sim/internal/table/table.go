@@ -4,6 +4,7 @@
 package table
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -26,7 +27,8 @@ type Reader struct {
 	header    []string // as written
 	keys      []string // see Key
 	used      []bool
-	needed    int // a row must have this many cells
+	free      Column // see Unescaped; or Absent
+	needed    int    // a row must have this many cells
 	// HeaderLine and Line are where the header and the current row begin.
 	HeaderLine, Line int
 	cells            []string
@@ -46,6 +48,7 @@ type MissingError struct {
 	File           string
 	Line           int // the likeliest header
 	Missing, Found []string
+	First          string // the first line of text
 }
 
 func (e *MissingError) Error() string {
@@ -60,7 +63,7 @@ func Open(name string, in io.Reader, sets ...[]string) (*Reader, error) {
 		return nil, err
 	}
 	var nearest *MissingError
-	bestScore := -1
+	bestScore, first := -1, ""
 	for seen := 0; seen <= maxTitleLines; {
 		line, err := lines.next()
 		if errors.Is(err, io.EOF) {
@@ -71,9 +74,9 @@ func Open(name string, in io.Reader, sets ...[]string) (*Reader, error) {
 		if strings.Trim(line, delimiters+" ") == "" {
 			continue
 		}
-		seen++
+		seen, first = seen+1, cmp.Or(first, line)
 		for _, delimiter := range []byte(delimiters) {
-			r := &Reader{lines: lines, delimiter: delimiter, HeaderLine: lines.number}
+			r := &Reader{lines: lines, delimiter: delimiter, free: Absent, HeaderLine: lines.number}
 			if r.split(strings.TrimPrefix(line, "#")) != nil {
 				continue
 			}
@@ -87,7 +90,7 @@ func Open(name string, in io.Reader, sets ...[]string) (*Reader, error) {
 					return r, nil
 				}
 				if score := (len(set)-len(missing))*maxColumns + len(r.header); score > bestScore {
-					bestScore, nearest = score, &MissingError{name, lines.number, missing, r.header}
+					bestScore, nearest = score, &MissingError{name, lines.number, missing, r.header, first}
 				}
 			}
 		}
@@ -130,6 +133,10 @@ func (r *Reader) SparseColumn(names ...string) Column {
 	return Absent
 }
 
+// Unescaped names a column, if the file has it, whose text may hold the
+// delimiter without quotes. A row's surplus cells are taken to be part of it.
+func (r *Reader) Unescaped(name string) { r.free = Column(slices.Index(r.keys, Key(name))) }
+
 // Unused lists, once each, the named columns that nobody asked for.
 func (r *Reader) Unused() []string {
 	var names []string
@@ -160,6 +167,10 @@ func (r *Reader) Next() bool {
 		if err := r.splitRow(line); err != nil {
 			r.failAt(r.Line, err)
 			return false
+		}
+		if surplus := len(r.cells) - len(r.header); surplus > 0 && r.free != Absent {
+			end := int(r.free) + surplus + 1
+			r.cells = slices.Replace(r.cells, int(r.free), end, strings.Join(r.cells[r.free:end], string(r.delimiter)))
 		}
 		filled := len(r.cells)
 		for filled > 0 && r.cells[filled-1] == "" {
