@@ -14,13 +14,45 @@ const (
 	saveOverdue = 5 * time.Minute
 )
 
-// nextSave is when a run's next checkpoint is expected, going by the gap before
-// the job's last one, or else its group's. It is Never if they report none.
-func (j *job) nextSave() time.Duration {
-	if gap := cmp.Or(j.saveEvery, j.group.SaveEvery); gap > 0 {
-		return j.run.saved + gap
+// cadence is how a job, or the last of a group's to do so, has saved its work.
+type cadence struct {
+	// First is from a run's start to its first checkpoint, start-up included.
+	First time.Duration `json:"first,omitzero"`
+	Every time.Duration `json:"every,omitzero"`
+}
+
+func (e *Engine) applyCheckpoint(j *job) {
+	switch gap := e.now - j.run.saved; {
+	case gap == 0:
+		return
+	case j.run.saved == j.run.started:
+		j.saves.First, j.group.Saves.First = gap, gap
+	default:
+		j.saves.Every, j.group.Saves.Every = gap, gap
 	}
-	return Never
+	j.run.saved = e.now
+	if j.run.exposed && j.budgeted() && j.resumable {
+		e.madeRoom(j)
+		e.toSettle.add(j.group)
+	}
+}
+
+// saveEvery is the gap expected between a job's checkpoints, or zero if neither
+// it nor its group has reported any.
+func (j *job) saveEvery() time.Duration {
+	return cmp.Or(j.saves.Every, j.group.Saves.Every, j.saves.First, j.group.Saves.First)
+}
+
+// nextSave is when a run's next checkpoint is expected, or Never.
+func (j *job) nextSave() time.Duration {
+	gap := j.saveEvery()
+	if j.run.saved == j.run.started {
+		gap = cmp.Or(j.saves.First, j.group.Saves.First)
+	}
+	if gap <= 0 {
+		return Never
+	}
+	return j.run.saved + gap
 }
 
 // aboutToSave reports whether a run has much unsaved work, and should save it
@@ -44,13 +76,16 @@ func (e *Engine) untilSaved() (wait time.Duration) {
 // afterSave returns the best time to plan a run's eviction for: the end of its
 // protection, or its next checkpoint if that is expected within the wait.
 func (e *Engine) afterSave(j *job, wait time.Duration) time.Duration {
-	at := max(e.now, j.run.protectedUntil)
-	if j.saveEvery <= 0 || !j.budgeted() {
+	at, last, next, gap := max(e.now, j.run.protectedUntil), j.run.saved, j.nextSave(), j.saveEvery()
+	if next == Never || gap <= 0 || !j.budgeted() || !j.resumable {
 		return at
 	}
-	unsaved := (at - j.run.saved) % j.saveEvery
-	if left := j.saveEvery - unsaved + saveSlack; unsaved > justSaved && left <= wait {
-		return at + left
+	if next+saveSlack <= at {
+		last = at - (at-next-saveSlack)%gap - saveSlack
+		next = last + gap
+	}
+	if at-last > justSaved && next+saveSlack-at <= wait {
+		return next + saveSlack
 	}
 	return at
 }

@@ -170,6 +170,18 @@ func TestF11WithinOwnBudgetGoesFirst(t *testing.T) {
 	assert.Len(t, team.starts, 1)
 }
 
+func TestF11WithinOwnBudgetAndShareIsNotEvicted(t *testing.T) {
+	w := pool{nodes: 2, shares: map[string]float64{"p/team": 2, "p/sibling": 1, "q/other": 1}}.world(t)
+	w.run(7 * day)
+	w.overdraw("p/sibling", 200)
+	w.submit("team", "p/team", 8)
+	w.submit("first", "q/other", 8, protected(8*hour))
+	w.run(2 * hour)
+	w.submit("second", "q/other", 8)
+	w.run(2 * hour)
+	assert.Empty(t, w.victims())
+}
+
 func TestF12AGroupDoesNotEvictItself(t *testing.T) {
 	w := pool{nodes: 2, shares: equalShares("a", "b")}.world(t)
 	require.NoError(t, w.SetBadGPUs(w.nodes[1], 0xf0))

@@ -18,8 +18,7 @@ type groupFacts struct {
 	Budget
 	Needy      bool          `json:"needy,omitzero"`
 	NeedySince time.Duration `json:"needy_since,omitzero"`
-	// SaveEvery is the gap before the last checkpoint of any of its jobs.
-	SaveEvery time.Duration `json:"save_every,omitzero"`
+	Saves      cadence       `json:"saves,omitzero"`
 	// Waits is how long its jobs have lately waited, by class of size.
 	Waits map[int]time.Duration `json:"waits,omitzero"`
 	// ExpressPause is when its debug jobs may again evict whatever their standing.

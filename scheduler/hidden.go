@@ -40,7 +40,7 @@ func (e *Engine) reach(g *group, running []*group) uint64 {
 	if g.reachTick != e.ticks {
 		g.reachTick, g.reach = e.ticks, 0
 		for i, victim := range running {
-			if e.books.Leads(g.id, victim.id, e.policy.MarginPercent) {
+			if e.leads(g, victim) {
 				g.reach |= 1 << i
 			}
 		}

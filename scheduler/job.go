@@ -32,8 +32,8 @@ type job struct {
 	minRuntime, grace       time.Duration
 	submitted, waitingSince time.Duration
 	notBefore               time.Duration // The end of the pause after a failed launch.
-	saveEvery               time.Duration // The gap before its last checkpoint.
-	place                   uint64        // Its turn among its owner's jobs.
+	saves                   cadence
+	place                   uint64 // Its turn among its owner's jobs.
 	attempt, failures       int32
 	state                   state
 	resumable, cancelled    bool

@@ -89,7 +89,7 @@ func (e *Engine) mayDisplace(j, holder *job, large, starved bool) bool {
 	case large && e.aboveShare(holder.group) || !large && starved:
 		return true
 	}
-	return e.books.Leads(j.group.id, holder.group.id, e.policy.MarginPercent)
+	return e.leads(j.group, holder.group)
 }
 
 func (e *Engine) unreservedScope(j *job) placement.Scope {

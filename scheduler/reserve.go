@@ -14,9 +14,8 @@ const (
 	smallReservations        = 3
 	nodesPerSmallReservation = 24
 	// wellUnder is the ratio below which a group's smaller jobs may reserve.
-	wellUnder = 0.75
-	// passedOverAfter is long, since such a reservation delays many small jobs.
-	passedOverAfter = 24 * time.Hour
+	wellUnder       = 0.75
+	passedOverAfter = 4 * 24 * time.Hour
 	// reserveLook is how many groups are asked for a smaller job to reserve for.
 	reserveLook = 16
 )
@@ -196,12 +195,15 @@ func (e *Engine) reserveForOwed() {
 	}
 }
 
-// passedOver reports whether a job has waited for a day
-// (longer, in proportion, if its group is over budget) while its own group runs
-// enough to hold it.
+// passedOver reports whether a job has waited too long while its own group runs
+// enough to hold it. Its reservation will delay many small jobs, so it comes
+// late unless those are mostly the group's own.
 func (e *Engine) passedOver(j *job) bool {
-	days := float64(e.now-j.waitingSince) / float64(passedOverAfter)
-	return days >= 1 && j.group.running >= j.form.units && days >= e.books.Standing(j.group.id).Ratio
+	waited, running := e.now-j.waitingSince, j.group.running
+	if waited < longestProtection || running < j.form.units {
+		return false
+	}
+	return waited >= passedOverAfter || 10*running >= 9*e.capacity
 }
 
 func (e *Engine) firstDueToReserve(g *group, due func(*job) bool) (first *job) {

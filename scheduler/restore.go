@@ -193,7 +193,7 @@ func (e *Engine) restoreJob(s *storedJob) (*job, error) {
 		return nil, err
 	}
 	j := e.newJob(&s.Job, g, f)
-	j.place, j.attempt, j.failures, j.cancelled, j.saveEvery = s.Place, s.Attempt, s.Failures, s.Cancelled, s.SaveEvery
+	j.place, j.attempt, j.failures, j.cancelled, j.saves = s.Place, s.Attempt, s.Failures, s.Cancelled, s.Saves
 	j.submitted, j.waitingSince, j.notBefore = s.Submitted, s.WaitingSince, s.NotBefore
 	for j.state < over && j.state.public() != s.State {
 		j.state++

@@ -302,16 +302,6 @@ func (e *Engine) vacate(j *job, end time.Duration) {
 	e.stirred = true
 }
 
-func (e *Engine) applyCheckpoint(j *job) {
-	if gap := e.now - j.run.saved; gap > 0 {
-		j.saveEvery, j.group.SaveEvery, j.run.saved = gap, gap, e.now
-	}
-	if j.run.exposed && j.budgeted() && j.resumable {
-		e.madeRoom(j)
-		e.toSettle.add(j.group)
-	}
-}
-
 func (e *Engine) applyEvict(j *job, cause Cause) {
 	e.leave(j)
 	j.state, j.run.cause, j.run.evictedAt = stopping, cause, e.now

@@ -102,7 +102,17 @@ func (e *Engine) outranks(t taker, victim *group) bool {
 	if t.own || victim == t.group {
 		return false
 	}
-	return e.books.Leads(t.group.id, victim.id, e.policy.MarginPercent) || t.tier == tierStarved && e.aboveShare(victim)
+	return e.leads(t.group, victim) || t.tier == tierStarved && e.aboveShare(victim)
+}
+
+// leads reports whether fair share lets one group evict another. A group that is
+// within its budget and its share is safe, whatever its siblings have spent.
+func (e *Engine) leads(g, victim *group) bool {
+	if !e.books.Leads(g.id, victim.id, e.policy.MarginPercent) {
+		return false
+	}
+	standing := e.books.Standing(victim.id)
+	return !standing.Within || float64(victim.running) > standing.Units
 }
 
 // mayTake reports whether a taker may evict an exposed run.
