@@ -64,7 +64,7 @@ const (
 	maxBatch = 1024
 	// The loop waits at most linger for a batch of goodBatch, and only while that
 	// many callers are about.
-	goodBatch = 32
+	goodBatch = 24
 	linger    = 2 * time.Millisecond
 )
 

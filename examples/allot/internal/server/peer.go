@@ -27,6 +27,7 @@ type peer struct {
 
 	mu      sync.Mutex // Keeps reports in order.
 	queued  bool
+	local   bool
 	machine *nodeapi.Machine // Reported, and not yet taken by the loop.
 
 	// The rest belongs to the loop.
@@ -160,7 +161,7 @@ func (h nodeHandler) Sync(_ context.Context, from nodeapi.Caller, report nodeapi
 	}
 	if newest {
 		before := p.latest.Swap(&sighting{report, time.Now()})
-		p.machine = cmp.Or(machine, p.machine)
+		p.machine, p.local = cmp.Or(machine, p.machine), from.Local
 		if !p.queued && (machine != nil || p.wanted.Load() || isNews(before, report) || len(p.outbox.Stale()) > 0) {
 			p.queued = true
 			l.reported.add(p)
@@ -205,10 +206,11 @@ func isNews(before *sighting, r nodeapi.Report) bool {
 // hear takes a peer's latest report, on the loop.
 func (l *leader) hear(p *peer) {
 	p.mu.Lock()
-	seen, machine := p.latest.Load(), p.machine
+	seen, machine, local := p.latest.Load(), p.machine, p.local
 	p.queued, p.machine = false, nil
 	p.mu.Unlock()
-	if current, _ := l.peers.Load(p.name); current != p { // It was removed.
+	_, known := l.st.Nodes.Get(p.name)
+	if current, _ := l.peers.Load(p.name); current != p || (!known && !local) { // It was removed.
 		return
 	}
 	first := !p.heard

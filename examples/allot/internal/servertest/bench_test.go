@@ -25,7 +25,6 @@ import (
 	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
 	"github.com/allot-sched/allot/examples/allot/internal/server"
 	"github.com/allot-sched/allot/examples/allot/internal/simagent"
-	"github.com/allot-sched/allot/topology"
 )
 
 const clients = 64
@@ -56,23 +55,16 @@ func percentile(times []time.Duration, p int) float64 {
 }
 
 // startInProcess returns a server whose simulated nodes call it directly.
-func startInProcess(b *testing.B, config server.Config, nodes int) (*server.Server, *api.Client) {
-	config.Dir = b.TempDir()
-	tree, err := topology.Generate(topology.Regular{Nodes: nodes})
-	require.NoError(b, err)
-	wiring, err := json.Marshal(tree)
-	require.NoError(b, err)
-	config.Pools = []server.PoolConfig{{Name: "gpu", Topology: filepath.Join(config.Dir, "topology.json")}}
-	require.NoError(b, os.WriteFile(config.Pools[0].Topology, wiring, 0o600))
-	s, err := server.Start(context.Background(), config)
+func startInProcess(b *testing.B, nodes int) *server.Server {
+	s, err := server.Start(context.Background(), server.Config{Dir: b.TempDir()})
 	require.NoError(b, err)
 	b.Cleanup(func() { s.Close() })
 	run := runUntilCleanup(b)
-	for _, n := range tree.Nodes() {
-		run(simagent.New(simagent.Config{Connect: nodeapi.Local(s.Nodes(), n.Name), Machine: gpuNode}).Run)
+	for i := range nodes {
+		run(simagent.New(simagent.Config{Connect: nodeapi.Local(s.Nodes(), fmt.Sprint("node", i)), Machine: gpuNode}).Run)
 	}
 	require.NoError(b, s.AwaitNodes(b.Context(), nodes))
-	return s, connect(b, s.Addr(), s.AdminToken(), patience)
+	return s
 }
 
 var trainingJob = api.JobSpec{Name: "train", Command: []string{"sleep", "infinity"}, Dir: "/home/user/project", GPUs: 8, MinRuntime: api.Duration(time.Hour), Resumable: true}
@@ -92,7 +84,7 @@ func BenchmarkSubmit(b *testing.B) {
 		_ = json.NewEncoder(w).Encode(api.Submitted{ID: "1", Jobs: 1})
 	}))
 	defer bare.Close()
-	s, _ := startInProcess(b, server.Config{}, 16)
+	s := startInProcess(b, 16)
 	body, err := json.Marshal(trainingJob)
 	require.NoError(b, err)
 	client, token := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: clients}}, "Bearer "+s.AdminToken()
@@ -133,37 +125,7 @@ func BenchmarkSubmit(b *testing.B) {
 	b.ReportMetric(theirs.Seconds()/ours.Seconds(), "of-bare")
 	b.ReportMetric(float64(len(times))/(metric(b, s.Addr(), "allot_commits_total")-commits), "per-commit")
 	b.ReportMetric(percentile(times, 99), "p99-ms")
-}
-
-// BenchmarkAllocate fills 1,024 idle nodes with 256 gangs of four. The time runs
-// from the request for the array to the reply, by which every allocation is
-// durable and its orders are on their way.
-func BenchmarkAllocate(b *testing.B) {
-	const nodes, gangs = 1024, 256
-	ctx := b.Context()
-	_, c := startInProcess(b, server.Config{}, nodes)
-	spec := trainingJob
-	spec.Nodes, spec.Exclusive = nodes/gangs, true
-	for i := range gangs {
-		spec.Array = append(spec.Array, i)
-	}
-	running := func() int {
-		pools, err := c.Pools(ctx)
-		require.NoError(b, err)
-		return pools[0].Running
-	}
-	for b.Loop() {
-		got, err := c.Submit(ctx, spec, api.SubmitOptions{})
-		b.StopTimer()
-		require.NoError(b, err)
-		require.Equal(b, gangs, running())
-		time.Sleep(100 * time.Millisecond)
-		_, err = c.Cancel(ctx, got.ID)
-		require.NoError(b, err)
-		await(b, "the nodes to empty", func() bool { return running() == 0 })
-		b.StartTimer()
-	}
-	b.ReportMetric(float64(gangs*b.N)/b.Elapsed().Seconds(), "allocations/s")
+	b.ReportMetric(1000*metric(b, s.Addr(), "allot_commit_seconds_sum")/metric(b, s.Addr(), "allot_commits_total"), "commit-ms")
 }
 
 // BenchmarkScale gives a server process 1,000 agents, over the real transport, and

@@ -114,20 +114,28 @@ func (r *replicas) work() (stop func()) {
 	return sync.OnceFunc(func() { stopping.Store(true); clients.Wait() })
 }
 
-// outage returns how long after the fault a new submission is acknowledged.
-func (r *replicas) outage(fault func()) time.Duration {
-	began := time.Now()
+// outage is how long after a fault a new job was acknowledged, and started.
+type outage struct{ acknowledged, started time.Duration }
+
+func (r *replicas) outage(fault func()) (o outage) {
+	ctx, job, began := r.t.Context(), r.job(1, 1, "0.05"), time.Now()
 	fault()
-	require.NoError(r.t, r.history.submit(r.t.Context(), r.client, r.job(1, 1, "0.05")))
-	return time.Since(began)
+	require.NoError(r.t, r.history.submit(ctx, r.client, job))
+	o.acknowledged = time.Since(began).Round(time.Millisecond)
+	again, err := r.client.Submit(ctx, job, api.SubmitOptions{Key: job.Name})
+	require.NoError(r.t, err)
+	_, err = r.client.WaitJob(ctx, again.ID, api.JobWaiting)
+	require.NoError(r.t, err)
+	o.started = time.Since(began).Round(time.Millisecond)
+	return o
 }
 
-func (r *replicas) killLeader(leader *process) time.Duration {
+func (r *replicas) killLeader(leader *process) outage {
 	defer leader.start()
 	return r.outage(func() { leader.end(syscall.SIGKILL) })
 }
 
-func (r *replicas) cutOffLeader(leader *process) time.Duration {
+func (r *replicas) cutOffLeader(leader *process) outage {
 	cut := func(on bool) {
 		for _, link := range r.links[leader] {
 			link.Cut(on)
@@ -140,7 +148,7 @@ func (r *replicas) cutOffLeader(leader *process) time.Duration {
 }
 
 // pauseLeader is scenario S12.
-func (r *replicas) pauseLeader(leader *process) time.Duration {
+func (r *replicas) pauseLeader(leader *process) outage {
 	took := r.outage(func() {
 		require.NoError(r.t, leader.cmd.Process.Signal(syscall.SIGSTOP))
 		probe := connect(r.t, leader.url, "", -1)
@@ -170,7 +178,7 @@ func (r *replicas) askDeposed(old *process, resume func()) {
 }
 
 // killMember mostly takes etcd's own leader.
-func (r *replicas) killMember(*process) time.Duration {
+func (r *replicas) killMember(*process) outage {
 	victim := r.random.IntN(len(r.members))
 	if i := slices.IndexFunc(r.members, (*etcdtest.Member).Await); i >= 0 && r.random.IntN(3) > 0 {
 		victim = i
@@ -205,9 +213,9 @@ func TestFailover(t *testing.T) {
 
 	kinds := []struct {
 		name   string
-		inject func(leader *process) time.Duration
+		inject func(leader *process) outage
 	}{{"leader killed", r.killLeader}, {"leader paused", r.pauseLeader}, {"leader cut off", r.cutOffLeader}, {"etcd member killed", r.killMember}}
-	outages := map[string][]time.Duration{}
+	acknowledged, started := map[string][]time.Duration{}, map[string][]time.Duration{}
 	for i := range *faults {
 		if i%len(kinds) == 0 {
 			r.random.Shuffle(len(kinds), func(a, b int) { kinds[a], kinds[b] = kinds[b], kinds[a] })
@@ -215,15 +223,17 @@ func TestFailover(t *testing.T) {
 		time.Sleep(time.Duration(r.random.Int64N(int64(time.Second))))
 		kind := kinds[i%len(kinds)]
 		took := kind.inject(r.leader())
-		outages[kind.name] = append(outages[kind.name], took.Round(time.Millisecond))
-		t.Logf("fault %d: %s; service was back after %v", i+1, kind.name, took.Round(time.Millisecond))
+		acknowledged[kind.name] = append(acknowledged[kind.name], took.acknowledged)
+		started[kind.name] = append(started[kind.name], took.started)
+		t.Logf("fault %d: %s; a new job was acknowledged after %v and started after %v", i+1, kind.name, took.acknowledged, took.started)
 	}
 	stop()
-	for _, name := range slices.Sorted(maps.Keys(outages)) {
-		times := slices.Sorted(slices.Values(outages[name]))
-		t.Logf("%s %d times: median %v, worst %v, with a lease of %v", name, len(times), times[len(times)/2], slices.Max(times), etcd.DefaultLease)
+	for _, name := range slices.Sorted(maps.Keys(started)) {
+		acks, starts := slices.Sorted(slices.Values(acknowledged[name])), slices.Sorted(slices.Values(started[name]))
+		t.Logf("%s %d times: acknowledged in %v (median) to %v (worst), started in %v to %v",
+			name, len(acks), acks[len(acks)/2], slices.Max(acks), starts[len(starts)/2], slices.Max(starts))
 		if *timed {
-			assert.LessOrEqual(t, slices.Max(times), etcd.DefaultLease+2*time.Second, name)
+			assert.LessOrEqual(t, slices.Max(acks), etcd.DefaultLease+2*time.Second, name)
 		}
 	}
 

@@ -28,6 +28,7 @@ const lockWait = 3 * time.Second
 // Store implements [store.Store].
 type Store struct {
 	db   *bbolt.DB
+	file *os.File      // The db's own.
 	seat chan struct{} // Full during a term.
 
 	mu       sync.Mutex
@@ -44,18 +45,25 @@ func Open(path string) (*Store, error) {
 	} else if err == nil {
 		err = verify(path)
 	}
-	var db *bbolt.DB
+	s := &Store{seat: make(chan struct{}, 1), watchers: map[chan struct{}]struct{}{}}
 	if err == nil {
-		// Trimming the log frees many pages, and a stored list of them would be
-		// written out again at every commit.
-		db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
+		s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{
+			Timeout: lockWait,
+			// Trimming the log frees many pages, and a stored list of them would
+			// be written out again at every commit.
+			NoFreelistSync: true, FreelistType: bbolt.FreelistMapType,
+			OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+				s.file, err = os.OpenFile(name, flag, mode)
+				return s.file, err
+			},
+		})
 	}
 	if errors.Is(err, berrors.ErrTimeout) {
 		return nil, fmt.Errorf("state file %s is in use by another process", path)
 	} else if err != nil {
 		return nil, fmt.Errorf("state file %s: %w", path, err)
 	}
-	return &Store{db: db, seat: make(chan struct{}, 1), watchers: map[chan struct{}]struct{}{}}, nil
+	return s, nil
 }
 
 // create makes the file under another name first, so that an empty or partial
@@ -92,7 +100,8 @@ func (s *Store) Close() error { return s.db.Close() }
 // Scan implements [store.Store].
 func (s *Store) Scan(_ context.Context, r store.Range) (pairs []store.Pair, err error) {
 	err = s.db.View(func(tx *bbolt.Tx) error {
-		c := tx.Bucket(bucket).Cursor()
+		keys := tx.Bucket(bucket)
+		c := keys.Cursor()
 		k, v := c.Seek([]byte(r.From))
 		step := c.Next
 		if r.Reverse {
@@ -103,7 +112,7 @@ func (s *Store) Scan(_ context.Context, r store.Range) (pairs []store.Pair, err 
 			}
 		}
 		for ; k != nil && string(k) >= r.From && string(k) < r.To && (r.Limit == 0 || len(pairs) < r.Limit); k, v = step() {
-			value, err := unseal(k, v)
+			value, err := read(keys, k, v)
 			if err != nil {
 				return err
 			}
@@ -168,6 +177,7 @@ func (s *Store) Campaign(ctx context.Context, self string) (store.Term, error) {
 
 func (s *Store) write(b store.Batch) error {
 	err := s.db.Update(func(tx *bbolt.Tx) error {
+		s.extend(tx.Size(), b)
 		keys := tx.Bucket(bucket)
 		keys.FillPercent = 0.9 // Most keys arrive in order.
 		count := keys.Sequence()
@@ -179,10 +189,11 @@ func (s *Store) write(b store.Batch) error {
 		}
 		for _, p := range b.Puts {
 			key := []byte(p.Key)
-			if keys.Get(key) == nil {
-				count++
+			replaced, err := remove(keys, key)
+			if count += 1 - replaced; err != nil {
+				return err
 			}
-			if err := keys.Put(key, seal(key, p.Value)); err != nil {
+			if err := put(keys, key, p.Value); err != nil {
 				return err
 			}
 		}
@@ -202,6 +213,25 @@ func (s *Store) write(b store.Batch) error {
 	return nil
 }
 
+// extend writes zeros ahead of the used part of the file, within a transaction.
+// bbolt would leave a hole, and a commit into a hole also waits for the file
+// system's journal, which more than doubles its time.
+func (s *Store) extend(used int64, b store.Batch) {
+	need := used + 32<<10
+	for _, p := range b.Puts {
+		need += 2 * int64(len(p.Value))
+	}
+	info, err := s.file.Stat()
+	if err != nil || info.Size() >= need {
+		return
+	}
+	zeros := make([]byte, 16<<10)
+	// If the disk is full, the commit says so.
+	for at := info.Size(); err == nil && at < need+min(need/2, 2<<20); at += int64(len(zeros)) {
+		_, err = s.file.WriteAt(zeros, at)
+	}
+}
+
 // deleteRange lists the keys first, because a cursor that deletes skips keys.
 func deleteRange(keys *bbolt.Bucket, r store.Range) (uint64, error) {
 	var doomed [][]byte
@@ -210,7 +240,7 @@ func deleteRange(keys *bbolt.Bucket, r store.Range) (uint64, error) {
 		doomed = append(doomed, k)
 	}
 	for _, k := range doomed {
-		if err := keys.Delete(k); err != nil {
+		if _, err := remove(keys, k); err != nil {
 			return 0, err
 		}
 	}

@@ -30,8 +30,8 @@ func TestS10DamageIsRefusedOrHarmless(t *testing.T) {
 	require.NoError(t, err)
 	term, err := s.Campaign(t.Context(), "")
 	require.NoError(t, err)
-	for i := range 40 {
-		require.NoError(t, term.Write(t.Context(), store.Batch{Puts: []store.Pair{{Key: fmt.Sprint("k", i), Value: bytes.Repeat([]byte{byte(i)}, 700)}}}))
+	for i := range 24 {
+		require.NoError(t, term.Write(t.Context(), store.Batch{Puts: []store.Pair{{Key: fmt.Sprint("k", i), Value: bytes.Repeat([]byte{byte(i)}, []int{700, 700, 700, 5000}[i%4])}}}))
 	}
 	want, err := s.Scan(t.Context(), store.All)
 	require.NoError(t, err)

@@ -12,6 +12,7 @@ const (
 	elementSize = 16
 	branchPage  = 1
 	leafPage    = 2
+	bucketFlag  = 1
 )
 
 // pageWalk checks the shape of the tree. bbolt checks the same when it opens a
@@ -22,9 +23,9 @@ type pageWalk struct {
 	used []bool
 }
 
-// tree checks the pages from id down, whose keys must be from low up to high. A
-// leaf's elements must have the given flags. It may panic.
-func (w *pageWalk) tree(id uint64, low, high []byte, flags uint32) error {
+// tree checks the pages from id down, whose keys must be from low up to high. It
+// may panic.
+func (w *pageWalk) tree(id uint64, low, high []byte) error {
 	order := binary.NativeEndian
 	page := make([]byte, pageHeader)
 	if _, err := w.file.ReadAt(page, int64(id*w.size)); err != nil {
@@ -46,19 +47,24 @@ func (w *pageWalk) tree(id uint64, low, high []byte, flags uint32) error {
 		// A branch's element is position, key size and child; a leaf's is flags,
 		// position, key size and value size.
 		element := page[pageHeader+i*elementSize:]
-		fields, fits := element, true
+		fields := element
 		if kind == leafPage {
 			fields = element[4:]
-			fits = order.Uint32(element) == flags && int(order.Uint32(fields)+order.Uint32(fields[4:])+order.Uint32(fields[8:])) <= len(element)
 		}
-		keys[i] = element[order.Uint32(fields):][:order.Uint32(fields[4:])]
-		if !fits || bytes.Compare(keys[i], low) < 0 || (high != nil && bytes.Compare(keys[i], high) >= 0) {
+		data, keySize := element[order.Uint32(fields):], order.Uint32(fields[4:])
+		if keys[i] = data[:keySize]; bytes.Compare(keys[i], low) < 0 || (high != nil && bytes.Compare(keys[i], high) >= 0) {
 			return damaged("page %d is out of order", id)
+		}
+		// A bucket's value begins with its root, or zero if it has no pages.
+		if kind == leafPage && order.Uint32(element)&bucketFlag != 0 && order.Uint64(data[keySize:]) != 0 {
+			if err := w.tree(order.Uint64(data[keySize:]), nil, nil); err != nil {
+				return err
+			}
 		}
 		low = keys[i]
 	}
 	for i := 0; kind == branchPage && i < count; i++ {
-		if err := w.tree(order.Uint64(page[pageHeader+i*elementSize+8:]), keys[i], append(keys, high)[i+1], flags); err != nil {
+		if err := w.tree(order.Uint64(page[pageHeader+i*elementSize+8:]), keys[i], append(keys, high)[i+1]); err != nil {
 			return err
 		}
 	}

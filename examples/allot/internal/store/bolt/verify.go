@@ -4,32 +4,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"hash/fnv"
 	"os"
 	"runtime/debug"
 
 	"go.etcd.io/bbolt"
 )
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-func checksum(key, value []byte) uint32 {
-	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
-}
-
-// seal appends a checksum, since bbolt has none for data.
-func seal(key, value []byte) []byte {
-	return binary.BigEndian.AppendUint32(append(make([]byte, 0, len(value)+4), value...), checksum(key, value))
-}
-
-func unseal(key, sealed []byte) ([]byte, error) {
-	n := len(sealed) - 4
-	if n < 0 || binary.BigEndian.Uint32(sealed[n:]) != checksum(key, sealed[:n]) {
-		return nil, damaged("the checksum of %.40q is wrong", key)
-	}
-	return sealed[:n], nil
-}
 
 // ErrDamaged refuses a file that does not hold what was written to it.
 var ErrDamaged = errors.New("it is damaged")
@@ -65,23 +45,17 @@ func verify(path string) (err error) {
 		}
 		size := uint64(db.Info().PageSize)
 		walk := pageWalk{f, size, make([]bool, uint64(tx.Size())/size)}
-		const holdsBucket = 1
-		if err := walk.tree(uint64(tx.Cursor().Bucket().Root()), nil, nil, holdsBucket); err != nil {
+		if err := walk.tree(uint64(tx.Cursor().Bucket().Root()), nil, nil); err != nil {
 			return err
 		}
 		keys := tx.Bucket(bucket)
 		if keys == nil {
 			return damaged("it holds nothing of allot's")
 		}
-		if root := uint64(keys.Root()); root != 0 { // A small bucket has no pages of its own.
-			if err := walk.tree(root, nil, nil, 0); err != nil {
-				return err
-			}
-		}
 		var count uint64
 		err := keys.ForEach(func(k, v []byte) error {
 			count++
-			_, err := unseal(k, v)
+			_, err := read(keys, k, v)
 			return err
 		})
 		if err == nil && count != keys.Sequence() {

@@ -97,6 +97,8 @@ func testLimits(t *testing.T, s store.Store, term store.Term) {
 		full.Puts = append(full.Puts, store.Pair{Key: key, Value: make([]byte, store.MaxBytes/store.MaxOps-len(key))})
 	}
 	require.NoError(t, term.Write(t.Context(), full))
+	require.NoError(t, term.Write(t.Context(), Put("k/000", "k/001")))
+	require.NoError(t, term.Write(t.Context(), full), "small values and large ones replace each other")
 	full.Deletes = []store.Range{store.Key("x")}
 	require.ErrorContains(t, term.Write(t.Context(), full), "past the limit")
 
