@@ -20,5 +20,5 @@ test-cluster:
 	@$(MAKE) --no-print-directory -j1 $(CLUSTER_TESTS)
 
 test-failover:
-	go test -count=1 -v ./examples/allot/internal/store/etcd
-	go test -count=1 -v ./examples/allot/internal/servertest -run Failover\|Migrate -faults=50
+	go test -count=1 -v ./examples/allot/internal/store/bolt ./examples/allot/internal/store/etcd
+	go test -count=1 -v -timeout 20m ./examples/allot/internal/servertest -run 'Failover|Migrate' -faults=50

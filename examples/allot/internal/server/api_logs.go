@@ -99,7 +99,8 @@ func (c *call) copyLog(ctx context.Context, id state.ID, node string, request no
 	for answered := time.Now(); ; {
 		job, _ := c.view.Active.Get(id)
 		live := job.Run() != nil && job.Run().Number == request.ID.Attempt
-		if !live {
+		waits := follow && live
+		if !waits {
 			request.Wait = 0
 		}
 		chunk, err := c.readLog(ctx, node, request)
@@ -115,7 +116,7 @@ func (c *call) copyLog(ctx context.Context, id state.ID, node string, request no
 			if _, err := c.Write(chunk.Data); err != nil {
 				return err
 			}
-			if chunk.EOF || (len(chunk.Data) == 0 && !(follow && live)) {
+			if chunk.EOF || (len(chunk.Data) == 0 && !waits) {
 				return nil
 			}
 			request.Offset, answered = chunk.Offset+int64(len(chunk.Data)), time.Now()
@@ -125,7 +126,7 @@ func (c *call) copyLog(ctx context.Context, id state.ID, node string, request no
 			return nil
 		case unknown && !live:
 			return api.Errorf(api.CodeNotFound, "node %s has no log of job %s, attempt %d", node, id, request.ID.Attempt)
-		case !(follow && live) && (n == nil || n.Down || time.Since(answered) > nodePatience):
+		case !waits && (n == nil || n.Down || time.Since(answered) > nodePatience):
 			return api.Errorf(api.CodeNodeUnreachable, "the log is on node %s, which does not answer: %v", node, err)
 		default:
 			sleep(ctx, 100*time.Millisecond)

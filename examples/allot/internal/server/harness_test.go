@@ -62,10 +62,9 @@ func simulate(t *testing.T, test func(*rig)) {
 }
 
 // budgets gives the default pool a budgets file.
-func (r *rig) budgets(text string) string {
+func (r *rig) budgets(text string) {
 	path := r.file("budgets.yaml", text)
 	r.cfg.Pools = []PoolConfig{{Name: DefaultName, Budgets: path}}
-	return path
 }
 
 const twoTeams = "groups: {a: {share: 1}, b: {share: 1}}"
@@ -265,7 +264,7 @@ type rigNode struct {
 	typed             atomic.Pointer[nodeapi.TerminalInput]
 }
 
-func (r *rig) addNode(name string, machine nodeapi.Machine) *rigNode {
+func (r *rig) addNode(name string, machine nodeapi.Machine) {
 	n := &rigNode{rig: r}
 	machine.Address = name + ".test"
 	n.Agent = simagent.New(simagent.Config{
@@ -287,7 +286,6 @@ func (r *rig) addNode(name string, machine nodeapi.Machine) *rigNode {
 	})
 	r.nodes[name] = n
 	go func() { _ = n.Run(r.ctx) }()
-	return n
 }
 
 var errCut = errors.New("cut off")
