@@ -174,6 +174,7 @@ func TestF11WithinOwnBudgetAndShareIsNotEvicted(t *testing.T) {
 	w := pool{nodes: 2, shares: map[string]float64{"p/team": 2, "p/sibling": 1, "q/other": 1}}.world(t)
 	w.run(7 * day)
 	w.overdraw("p/sibling", 200)
+	w.overdraw("q/other", 4)
 	w.submit("team", "p/team", 8)
 	w.submit("first", "q/other", 8, protected(8*hour))
 	w.run(2 * hour)

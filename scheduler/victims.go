@@ -106,13 +106,14 @@ func (e *Engine) outranks(t taker, victim *group) bool {
 }
 
 // leads reports whether fair share lets one group evict another. A group that is
-// within its budget and its share is safe, whatever its siblings have spent.
+// within its budget and its share is not evicted for what its siblings have spent.
 func (e *Engine) leads(g, victim *group) bool {
 	if !e.books.Leads(g.id, victim.id, e.policy.MarginPercent) {
 		return false
 	}
 	standing := e.books.Standing(victim.id)
-	return !standing.Within || float64(victim.running) > standing.Units
+	return !standing.Within || float64(victim.running) > standing.Units ||
+		100*standing.Ratio > float64(100+e.policy.MarginPercent)*e.books.Standing(g.id).Ratio
 }
 
 // mayTake reports whether a taker may evict an exposed run.
