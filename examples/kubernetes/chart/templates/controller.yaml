@@ -1,0 +1,66 @@
+{{- if .Values.controller.enabled }}
+{{- $c := list . "controller" }}
+{{- $v := .Values.controller }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{ include "allot.meta" $c }}
+data:
+  policy.yaml: {{ printf "policy: %s" (toJson $v.policy) | quote }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{ include "allot.meta" $c }}
+spec:
+  replicas: {{ $v.replicas }}
+  selector:
+    matchLabels: {{ include "allot.labels" $c }}
+  template:
+    metadata:
+      labels: {{ include "allot.labels" $c }}
+      annotations:
+        checksum/policy: {{ toJson $v.policy | sha256sum | quote }}
+    spec:
+      serviceAccountName: {{ include "allot.name" $c }}
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      nodeSelector: {{ toJson $v.nodeSelector }}
+      tolerations: {{ toJson $v.tolerations }}
+      priorityClassName: {{ $v.priorityClassName | quote }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{ include "allot.labels" $c }}
+      containers:
+        - name: controller
+          image: {{ .Values.image | quote }}
+          imagePullPolicy: {{ .Values.imagePullPolicy }}
+          args:
+            - controller
+            - --name={{ .Release.Name }}
+            - --policy=/etc/allot/policy/policy.yaml
+            - --gpu-resource={{ $v.gpuResource }}
+            - {{ printf "--node-selector=%s" .Values.nodes | quote }}
+            {{- if .Values.webhook.enabled }}
+            - --cert-dir=/etc/allot/tls
+            {{- end }}
+            {{- range $v.args }}
+            - {{ quote . }}
+            {{- end }}
+          resources: {{ toJson $v.resources }}
+          securityContext: {{ include "allot.restricted" . }}
+          volumeMounts:
+            - {name: policy, mountPath: /etc/allot/policy, readOnly: true}
+          {{- if .Values.webhook.enabled }}
+            - {name: tls, mountPath: /etc/allot/tls, readOnly: true}
+          ports:
+            - {name: webhook, containerPort: 8443}
+          readinessProbe:
+            httpGet: {scheme: HTTPS, port: webhook, path: /healthz}
+          {{- end }}
+      volumes:
+        - {name: policy, configMap: {name: {{ include "allot.name" $c }}}}
+        {{- if .Values.webhook.enabled }}
+        - {name: tls, secret: {secretName: {{ include "allot.name" $c }}}}
+        {{- end }}
+{{- end }}

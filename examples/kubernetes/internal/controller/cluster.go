@@ -1,0 +1,96 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/allot-sched/allot/examples/kubernetes/internal/budget"
+	"github.com/allot-sched/allot/examples/kubernetes/internal/client"
+	"github.com/allot-sched/allot/examples/kubernetes/internal/translate"
+)
+
+// cluster is what the pool's writes go to.
+type cluster interface {
+	patchPod(ctx context.Context, pod *corev1.Pod, patch []byte) error
+	patchPodStatus(ctx context.Context, pod *corev1.Pod, patch []byte) error
+	// evict removes pods of one namespace, or wraps errRefused.
+	evict(ctx context.Context, pods []*corev1.Pod) error
+	setStatus(ctx context.Context, name string, status budget.Status) error
+	record(ctx context.Context, event *corev1.Event) error
+}
+
+var errRefused = errors.New("the eviction was refused")
+
+// apiServer is the real cluster.
+type apiServer struct{ *client.Client }
+
+func (a apiServer) patchPod(ctx context.Context, pod *corev1.Pod, patch []byte) error {
+	_, err := a.Core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
+}
+
+func (a apiServer) patchPodStatus(ctx context.Context, pod *corev1.Pod, patch []byte) error {
+	_, err := a.Core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	return err
+}
+
+func (a apiServer) evict(ctx context.Context, pods []*corev1.Pod) error {
+	if len(pods) > 1 {
+		budgets, err := a.Policy.PodDisruptionBudgets(pods[0].Namespace).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		if name := translate.Forbidding(budgets.Items, pods); name != "" {
+			return fmt.Errorf("%w: disruption budget %s does not let the whole gang go", errRefused, name)
+		}
+	}
+	for _, pod := range pods {
+		eviction := &policyv1.Eviction{
+			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+			DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
+		}
+		// By itself, the client would sit out each refusal's Retry-After and ask again.
+		err := a.Core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+			MaxRetries(0).Body(eviction).Do(ctx).Error()
+		switch {
+		case err == nil || apierrors.IsNotFound(err):
+		case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause), apierrors.IsForbidden(err), apierrors.ReasonForError(err) == "" && isStatus(err):
+			return fmt.Errorf("%w: pod %s: %w", errRefused, pod.Name, err)
+		default:
+			return err
+		}
+	}
+	return nil
+}
+
+// isStatus tells an answer from a failure to get one. A pod under two disruption
+// budgets is refused with a bare status 500, which gives no reason.
+func isStatus(err error) bool {
+	_, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok
+}
+
+func (a apiServer) setStatus(ctx context.Context, name string, status budget.Status) error {
+	patch, err := json.Marshal(map[string]budget.Status{"status": status})
+	if err == nil {
+		_, err = a.Dynamic.Resource(budget.Resource).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+	}
+	return err
+}
+
+func (a apiServer) record(ctx context.Context, event *corev1.Event) error {
+	event.GenerateName, event.Namespace = event.InvolvedObject.Name+"-", cmp.Or(event.InvolvedObject.Namespace, metav1.NamespaceDefault)
+	event.Source.Component, event.Count = "allot", 1
+	event.FirstTimestamp, event.LastTimestamp = metav1.Now(), metav1.Now()
+	_, err := a.Core.Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
+	return err
+}

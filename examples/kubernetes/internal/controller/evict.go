@@ -1,0 +1,67 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/allot-sched/allot/examples/kubernetes/internal/translate"
+	"github.com/allot-sched/allot/scheduler"
+)
+
+// eviction is the removal of a run's pods.
+type eviction struct {
+	why     string
+	settled bool // It is under way or done.
+	retryAt time.Duration
+}
+
+func (p *pool) stop(g *gang, d scheduler.Decision) {
+	why := string(d.Cause)
+	if d.Cause == scheduler.Cancelled && g.run.givenUp != "" {
+		why = g.run.givenUp
+	}
+	g.run.eviction, p.dirtyGangs[g.id] = &eviction{why: why}, true
+	p.Log.Info("evicting", "gang", g.id, "cause", why, "for", d.For)
+}
+
+// evict sends a run's pods to the Eviction API. If that refuses, the run goes on and
+// the engine looks for other room.
+func (p *pool) evict(g *gang) {
+	r, e := g.run, g.run.eviction
+	if e.settled {
+		return
+	}
+	if e.retryAt > p.now() {
+		g.wakeBy(e.retryAt)
+		return
+	}
+	var pods []*corev1.Pod
+	for _, s := range r.seats {
+		if pod := g.pods[s.pod]; pod != nil && !translate.Leaving(pod) {
+			pods = append(pods, pod)
+		}
+	}
+	if e.settled = true; len(pods) == 0 {
+		return
+	}
+	p.queue(write{
+		urgent: true,
+		do:     func(ctx context.Context, c cluster) error { return c.evict(ctx, pods) },
+		done: func(err error) {
+			switch p.dirtyGangs[g.id] = true; {
+			case err == nil:
+				p.event(refer(pods[0]), corev1.EventTypeWarning, "Evicted", "The gang was evicted: "+e.why+".")
+			case g.run != r:
+			case errors.Is(err, errRefused):
+				r.eviction = nil
+				p.check("refuse eviction", p.engine.RefuseEviction(g.id, r.attempt, p.EvictionRetry))
+				p.event(refer(pods[0]), corev1.EventTypeWarning, "EvictionRefused", err.Error())
+			default:
+				e.settled, e.retryAt = false, p.now()+retryPause
+			}
+		},
+	})
+}

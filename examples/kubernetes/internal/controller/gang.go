@@ -1,0 +1,151 @@
+package controller
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/allot-sched/allot/examples/kubernetes/internal/translate"
+	"github.com/allot-sched/allot/scheduler"
+)
+
+// gang is the pods that share one job in the engine. It has a job only while it is
+// complete or runs, so pods that wait for their fellows hold no room.
+type gang struct {
+	id      string
+	pods    map[types.UID]*corev1.Pod
+	created time.Time // Of the pod that was seen first.
+	run     *run
+
+	refusal   notice        // Why the engine does not have it, if it has gated pods.
+	notice    notice        // What its gated pods should say.
+	noticed   time.Duration // When that was set.
+	explainAt time.Duration
+	wakeAt    time.Duration
+}
+
+func (p *pool) gang(id string) *gang {
+	g := p.gangs[id]
+	if g == nil {
+		g = &gang{id: id, pods: map[types.UID]*corev1.Pod{}, wakeAt: scheduler.Never, explainAt: p.now() + firstExplanation}
+		p.gangs[id] = g
+	}
+	p.dirtyGangs[id] = true
+	return g
+}
+
+func (p *pool) observePod(uid types.UID, pod *corev1.Pod) {
+	if old := p.pods[uid]; old != nil {
+		delete(p.pods, uid)
+		if id := translate.GangOf(old); id != "" {
+			delete(p.gang(id).pods, uid)
+		}
+		if node := old.Spec.NodeName; node != "" {
+			if delete(p.onNode[node], uid); len(p.onNode[node]) == 0 {
+				delete(p.onNode, node)
+			}
+			p.noteHeld(old)
+		}
+	}
+	if pod == nil {
+		return
+	}
+	p.pods[uid] = pod
+	if id := translate.GangOf(pod); id != "" {
+		g := p.gang(id)
+		if g.pods[uid] = pod; g.created.IsZero() {
+			g.created = pod.CreationTimestamp.Time
+		}
+	}
+	if node := pod.Spec.NodeName; node != "" && !translate.Exited(pod) {
+		if p.onNode[node] == nil {
+			p.onNode[node] = set[types.UID]{}
+		}
+		p.onNode[node][uid] = true
+		p.noteHeld(pod)
+	}
+}
+
+func (p *pool) noteHeld(pod *corev1.Pod) {
+	if !p.members[pod.UID] {
+		p.dirtyNodes[pod.Spec.NodeName] = true
+	}
+}
+
+// wakeGangs marks the gangs whose deadlines have come, or whose refusal may no longer hold.
+func (p *pool) wakeGangs() {
+	for id, g := range p.gangs {
+		if g.wakeAt <= p.now() || p.reconsider && g.refusal.reason == reasonRefused {
+			p.dirtyGangs[id] = true
+		}
+	}
+	p.reconsider = false
+}
+
+// syncGangs takes gangs oldest first, which is how those that are new will queue.
+func (p *pool) syncGangs() {
+	ids := take(p.dirtyGangs)
+	ids = slices.DeleteFunc(ids, func(id string) bool { return p.gangs[id] == nil })
+	slices.SortStableFunc(ids, func(a, b string) int { return p.gangs[a].created.Compare(p.gangs[b].created) })
+	for _, id := range ids {
+		g := p.gangs[id]
+		if g.wakeAt = scheduler.Never; g.run != nil {
+			p.tend(g)
+		}
+		if g.run == nil {
+			p.submit(g)
+		}
+		if p.annotate(g); len(g.pods) == 0 && g.run == nil {
+			delete(p.gangs, id)
+		}
+	}
+}
+
+// waiting returns, in rank order, the pods that have no rank and no gate but ours.
+func (p *pool) waiting(g *gang) (pods []*corev1.Pod) {
+	for uid, pod := range g.pods {
+		if translate.Gated(pod) && len(pod.Spec.SchedulingGates) == 1 && !translate.Leaving(pod) && !p.members[uid] {
+			pods = append(pods, pod)
+		}
+	}
+	translate.SortPods(pods)
+	return pods
+}
+
+// submit makes the engine's job that of the waiting pods. A job that is the same
+// keeps its place, as does one that was requeued and has its new pods already.
+func (p *pool) submit(g *gang) {
+	pods := p.waiting(g)
+	job, err := translate.Job(p.GPU, g.id, pods)
+	reason := reasonInvalid
+	if errors.Is(err, translate.ErrIncomplete) {
+		reason = reasonIncomplete
+	} else if err == nil {
+		reason = reasonRefused
+		job.Group, err = p.tree.Charge(pods[0].Namespace, job.Group)
+	}
+
+	old, known := p.engine.Job(g.id)
+	if known && (err != nil || !translate.SameJob(old.Job, job)) {
+		p.check("withdraw job", p.engine.Cancel(g.id))
+		known = false
+	}
+	if err == nil && !known {
+		// The engine wraps its reason in the job's id, which means little on a pod.
+		err = p.engine.Submit(job)
+		err = cmp.Or(errors.Unwrap(err), err)
+	}
+	was := g.refusal
+	if g.refusal = (notice{}); err != nil {
+		g.refusal = notice{reason, err.Error()}
+	}
+	if g.refusal != was {
+		g.explainAt = min(g.explainAt, p.now()+firstExplanation)
+	}
+}
+
+func (g *gang) wakeBy(at time.Duration) { g.wakeAt = min(g.wakeAt, at) }

@@ -1,0 +1,106 @@
+package controller
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/allot-sched/allot/examples/kubernetes/internal/client"
+	"github.com/allot-sched/allot/scheduler"
+)
+
+// pace is the least time between steps, so that a burst of changes shares one.
+const pace = 20 * time.Millisecond
+
+// leader gives a pool its clock, its news and its hands.
+type leader struct {
+	*pool
+	inbox  *inbox
+	outbox *outbox
+	books  books
+	saving bool
+}
+
+// Lead schedules until stop is closed, and then saves the books. It returns at once
+// if ctx ends, which it must when the caller is no longer the only leader.
+func Lead(ctx context.Context, stop <-chan struct{}, c *client.Client, config Config) error {
+	l := &leader{inbox: newInbox(), books: books{c.Core.ConfigMaps(config.Namespace), config.Name + "-books", partSize}}
+	engine, err := l.open(ctx, config)
+	if err != nil {
+		return err
+	}
+	if err := l.inbox.watch(ctx, c, config); err != nil {
+		return err
+	}
+	l.pool = newPool(config, engine)
+	all, _ := l.inbox.take()
+	l.takeOver(all, time.Since(epoch))
+	l.Log.Info("leading", "nodes", len(l.nodes), "budgets", len(l.budgets), "gangs", len(l.gangs))
+
+	l.outbox = newOutbox(ctx, apiServer{c}, l.inbox, l.Log)
+	defer l.outbox.close()
+
+	// From here on, time follows the monotonic clock.
+	base, began := l.now(), time.Now()
+	nextSave := base + l.SaveEvery
+	for {
+		wake := l.step(base + time.Since(began))
+		if l.now() >= nextSave && l.unsaved && !l.saving {
+			nextSave = l.now() + l.SaveEvery
+			l.startSave()
+		}
+		l.outbox.add(l.writes)
+		l.writes = nil
+		time.Sleep(pace)
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-stop:
+			l.outbox.close() // The next leader derives what was left undone.
+			return l.books.save(ctx, l.snapshot())
+		case <-l.inbox.bell:
+		case <-time.After(wake - base - time.Since(began)):
+		}
+		l.receive()
+	}
+}
+
+func (l *leader) open(ctx context.Context, config Config) (*scheduler.Engine, error) {
+	engine, err := l.books.load(ctx)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("read the books in ConfigMap %s/%s: %w", config.Namespace, l.books.name, err)
+	case engine == nil:
+		return scheduler.New(config.Engine, time.Since(epoch))
+	case engine.Config().Books != config.Engine.Books:
+		config.Log.Warn("the saved books keep their own window, step and half-life; delete them to change those", "configmap", l.books.name)
+	}
+	return engine, engine.SetPolicy(config.Engine.Policy)
+}
+
+func (l *leader) receive() {
+	news, results := l.inbox.take()
+	l.observe(news)
+	for _, done := range results {
+		done()
+	}
+}
+
+func (l *leader) snapshot() []byte {
+	l.engine.Publish()
+	var b bytes.Buffer
+	_, err := l.engine.WriteTo(&b)
+	l.check("write snapshot", err)
+	return b.Bytes()
+}
+
+func (l *leader) startSave() {
+	snapshot := l.snapshot()
+	l.saving, l.unsaved = true, false
+	l.queue(write{
+		urgent: true,
+		do:     func(ctx context.Context, _ cluster) error { return l.books.save(ctx, snapshot) },
+		done:   func(err error) { l.saving, l.unsaved = false, l.unsaved || err != nil },
+	})
+}

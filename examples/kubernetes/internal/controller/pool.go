@@ -1,0 +1,174 @@
+package controller
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/allot-sched/allot/examples/kubernetes/internal/budget"
+	"github.com/allot-sched/allot/scheduler"
+	"github.com/allot-sched/allot/topology/kube"
+)
+
+// epoch is engine time zero. Saved books depend on it.
+var epoch = time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
+
+const (
+	tick       = time.Second     // How often deadlines are looked at.
+	retryPause = 2 * time.Second // After a write has failed.
+)
+
+// Config is the controller's settings. All but Topology and Faults must be set.
+type Config struct {
+	Engine       scheduler.Config
+	GPU          corev1.ResourceName
+	NodeSelector string
+	Topology     kube.Source
+	Faults       []string // Node conditions that drain a node while they are true.
+
+	// GangTimeout is how long a run may lack a pod or have one that kube-scheduler
+	// refuses, and StartTimeout how long it may have one that is not yet running.
+	GangTimeout, StartTimeout time.Duration
+	EvictionRetry             time.Duration
+
+	Namespace, Name string // Of the Lease, and of the ConfigMaps with the books.
+	SaveEvery       time.Duration
+	Log             hclog.Logger
+}
+
+// changes is what the watches have seen since the last step. Nil is a deletion.
+type changes struct {
+	pods    map[types.UID]*corev1.Pod
+	nodes   map[string]*corev1.Node
+	budgets map[string]*budget.Budget
+}
+
+func newChanges() changes {
+	return changes{map[types.UID]*corev1.Pod{}, map[string]*corev1.Node{}, map[string]*budget.Budget{}}
+}
+
+// write is one errand to the API server. do runs on a worker, and must not touch the
+// pool; done, which may be nil, runs on the pool's goroutine.
+type write struct {
+	urgent bool
+	do     func(context.Context, cluster) error
+	done   func(error)
+}
+
+// pool is the controller's state. It does no I/O and reads no clock.
+type pool struct {
+	Config
+	engine *scheduler.Engine
+
+	pods    map[types.UID]*corev1.Pod
+	onNode  map[string]set[types.UID]
+	gangs   map[string]*gang
+	members set[types.UID] // Pods whose room the engine has booked.
+	noting  set[types.UID] // Pods whose condition is being written.
+
+	nodes       map[string]*corev1.Node
+	treeChanged bool
+	treeProblem string
+
+	budgets        map[string]*budget.Budget
+	tree           budget.Tree
+	budgetsChanged bool
+	budgetsPutOff  bool
+	budgetsProblem error
+	reporting      set[string] // Budgets whose status is being written.
+
+	dirtyGangs, dirtyNodes set[string]
+	reconsider             bool // Gangs that were refused may now be acceptable.
+	nextTick, nextStatus   time.Duration
+	unsaved                bool
+	writes                 []write
+}
+
+type set[T comparable] map[T]bool
+
+func newPool(config Config, engine *scheduler.Engine) *pool {
+	return &pool{
+		Config: config, engine: engine, nextTick: engine.Now(), nextStatus: engine.Now(), treeChanged: true, budgetsChanged: true,
+		pods: map[types.UID]*corev1.Pod{}, onNode: map[string]set[types.UID]{}, gangs: map[string]*gang{},
+		members: set[types.UID]{}, noting: set[types.UID]{}, nodes: map[string]*corev1.Node{},
+		budgets: map[string]*budget.Budget{}, reporting: set[string]{}, dirtyGangs: set[string]{}, dirtyNodes: set[string]{},
+	}
+}
+
+// observe brings the mirror up to date, and notes what needs a look.
+func (p *pool) observe(c changes) {
+	for name, node := range c.nodes {
+		p.observeNode(name, node)
+	}
+	for name, b := range c.budgets {
+		p.observeBudget(name, b)
+	}
+	for uid, pod := range c.pods {
+		p.observePod(uid, pod)
+	}
+}
+
+// step does all that is due, and returns when the next step is.
+func (p *pool) step(now time.Duration) (wake time.Duration) {
+	p.check("advance", p.engine.Advance(max(now, p.engine.Now())))
+	ticked := p.now() >= p.nextTick
+	if ticked {
+		p.nextTick = p.now() + tick
+		p.wakeGangs()
+	}
+	p.syncNodes()
+	if p.budgetsChanged || ticked && p.budgetsPutOff {
+		p.syncBudgets()
+	}
+	for again := true; again; again = len(p.dirtyGangs) > 0 {
+		p.syncGangs()
+		p.syncNodes()
+		var decisions []scheduler.Decision
+		decisions, wake = p.engine.Schedule()
+		for _, d := range decisions {
+			p.follow(d)
+		}
+	}
+	if ticked {
+		p.explain()
+		p.reportBudgets()
+	}
+	p.unsaved = len(p.engine.Records()) > 0 || len(p.members) > 0 || p.unsaved
+	return min(wake, p.nextTick)
+}
+
+func (p *pool) follow(d scheduler.Decision) {
+	switch d.Action {
+	case scheduler.Start:
+		p.start(p.gangs[d.Job], d)
+	case scheduler.Evict:
+		p.stop(p.gangs[d.Job], d)
+	case scheduler.Drained:
+		p.Log.Info("node is drained", "node", d.Node)
+		node := corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: d.Node, UID: types.UID(d.Node)} // As the kubelet names it.
+		p.event(node, corev1.EventTypeNormal, "Drained", "The last gang has left, and the node is ready for repair.")
+	}
+}
+
+func (p *pool) now() time.Duration { return p.engine.Now() }
+
+func (p *pool) queue(w write) { p.writes = append(p.writes, w) }
+
+// check logs an error from which the pool goes on.
+func (p *pool) check(what string, err error) {
+	if err != nil {
+		p.Log.Error(what, "error", err)
+	}
+}
+
+// take empties a set, and returns what it had in order.
+func take(s set[string]) []string {
+	names := slices.Sorted(maps.Keys(s))
+	clear(s)
+	return names
+}

@@ -1,0 +1,144 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/allot-sched/allot/examples/kubernetes/internal/keys"
+	"github.com/allot-sched/allot/examples/kubernetes/internal/translate"
+	"github.com/allot-sched/allot/scheduler"
+)
+
+// maxSkew is how far the last leader's clock may have been ahead of ours.
+const maxSkew = 10 * time.Minute
+
+// takeOver squares an engine that was saved some time ago with the cluster as it is.
+func (p *pool) takeOver(all changes, now time.Duration) {
+	p.observe(all)
+	// Publishing makes an engine keep a list of changes for the next time, so this is
+	// repeated with each save.
+	p.engine.Publish()
+	saved := p.engine.View()
+	for node := range saved.Nodes() {
+		p.dirtyNodes[node.Name] = true
+	}
+	for job := range saved.Jobs() {
+		p.resume(p.gang(job.ID), job)
+	}
+
+	plans := map[string]translate.Plan{}
+	for id, g := range p.gangs {
+		if plan, found := p.findPlan(g); found && g.run == nil && plan.Started.Sub(epoch) <= now+maxSkew {
+			plans[id], now = plan, max(now, plan.Started.Sub(epoch))
+		}
+	}
+	p.check("advance", p.engine.Advance(max(now, p.now())))
+	p.syncNodes()
+	p.syncBudgets()
+	for _, id := range slices.Sorted(maps.Keys(plans)) {
+		p.check("adopt gang "+id, p.adopt(p.gangs[id], plans[id]))
+	}
+	for _, g := range p.gangs {
+		p.clearRemains(g)
+	}
+}
+
+// resume keeps a saved job if the pods bear it out. A run that has gone is charged up
+// to the save, since nobody knows when it ended.
+func (p *pool) resume(g *gang, job scheduler.JobStatus) {
+	if job.State == scheduler.Waiting || job.State == scheduler.Starting {
+		// A claim may be on room that has been given away since.
+		if job.State == scheduler.Starting || len(admitted(g)) > 0 {
+			p.check("withdraw job", p.engine.Cancel(job.ID))
+		}
+		return
+	}
+	r := newRun(translate.Plan{Job: job.Job, Started: epoch.Add(job.Started), Ranks: job.Ranks}, job.Attempt)
+	if job.State == scheduler.Stopping {
+		r.eviction = &eviction{why: string(job.Cause)}
+	}
+	if !p.reseat(g, r) {
+		_, err := p.engine.End(job.ID, job.Attempt, scheduler.Finished)
+		p.check("end job", err)
+	}
+}
+
+// reseat gives a gang the run, if any pod that it admitted is left.
+func (p *pool) reseat(g *gang, r *run) bool {
+	for uid, pod := range g.pods {
+		switch rank, ours := r.RankOf(pod); {
+		case !ours || r.seats[rank].pod != "":
+		case translate.Exited(pod):
+			r.seats[rank].succeeded = r.seats[rank].succeeded || pod.Status.Phase == corev1.PodSucceeded
+		default:
+			r.seats[rank], p.members[uid] = seat{pod: uid, sent: true, settled: true}, true
+			g.run, r.stored, p.dirtyNodes[r.Ranks[rank].Node] = r, true, true
+		}
+	}
+	return g.run != nil
+}
+
+// admitted returns the pods that were admitted and have not exited.
+func admitted(g *gang) (pods []*corev1.Pod) {
+	for _, pod := range g.pods {
+		if pod.Annotations[keys.Admitted] != "" && !translate.Gated(pod) && !translate.Exited(pod) {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+// findPlan returns the latest plan of which a pod is left.
+func (p *pool) findPlan(g *gang) (latest translate.Plan, found bool) {
+	left := admitted(g)
+	for _, pod := range g.pods {
+		plan, ok, err := translate.PlanOf(pod)
+		p.check("read plan", err)
+		if ok && plan.Started.After(latest.Started) && slices.ContainsFunc(left, func(pod *corev1.Pod) bool {
+			_, ours := plan.RankOf(pod)
+			return ours
+		}) {
+			latest, found = plan, true
+		}
+	}
+	return latest, found
+}
+
+// adopt enters a run that began after the save.
+func (p *pool) adopt(g *gang, plan translate.Plan) (err error) {
+	namespace := admitted(g)[0].Namespace
+	if plan.Job.Group, err = p.tree.Charge(namespace, path.Base(plan.Job.Group)); err != nil {
+		return err
+	}
+	started := plan.Started.Sub(epoch)
+	if err := p.engine.Adopt(plan.Job, scheduler.History{Submitted: started, Started: started, Attempt: 1, Ranks: plan.Ranks}); err != nil {
+		return err
+	}
+	p.reseat(g, newRun(plan, 1))
+	return nil
+}
+
+// clearRemains evicts part of a gang whose run is lost, so that its owner can start
+// again. A whole one is left to run, as capacity that others hold.
+func (p *pool) clearRemains(g *gang) {
+	pods := admitted(g)
+	if g.run != nil || len(pods) == 0 {
+		return
+	}
+	if _, err := translate.Job(p.GPU, g.id, pods); err == nil || len(p.waiting(g)) == 0 {
+		p.Log.Warn("a gang runs outside the books", "gang", g.id)
+		return
+	}
+	p.queue(write{urgent: true, do: func(ctx context.Context, c cluster) error {
+		if err := c.evict(ctx, pods); err != nil {
+			return fmt.Errorf("clear the remains of gang %s: %w", g.id, err)
+		}
+		return nil
+	}})
+}
