@@ -20,12 +20,12 @@ var ErrDeposed = errors.New("no longer the leader: the lease could not be renewe
 func (c *Client) Elect(ctx context.Context, namespace, name string, lease time.Duration, lead func(term context.Context) error) error {
 	host, _ := os.Hostname() // Only for people.
 	won := make(chan context.Context, 1)
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Client: c.Leases,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()},
+	}
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &resourcelock.LeaseLock{
-			LeaseMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Client: c.Leases,
-			LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()},
-		},
-		LeaseDuration: lease, RenewDeadline: lease * 2 / 3, RetryPeriod: lease / 8, ReleaseOnCancel: true,
+		Lock: lock, LeaseDuration: lease, RenewDeadline: lease * 2 / 3, RetryPeriod: lease / 8,
 		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { won <- term }, OnStoppedLeading: func() {}},
 	})
 	if err != nil {
@@ -40,6 +40,7 @@ func (c *Client) Elect(ctx context.Context, namespace, name string, lease time.D
 	defer func() {
 		resign()
 		<-resigned
+		release(ctx, lock)
 	}()
 	select {
 	case <-ctx.Done():
@@ -49,5 +50,16 @@ func (c *Client) Elect(ctx context.Context, namespace, name string, lease time.D
 			return err
 		}
 		return ErrDeposed
+	}
+}
+
+// release spares the next leader its wait. The elector can do this itself, but would
+// try it before it ends a term whose lease is lost, while another may already lead.
+func release(ctx context.Context, lock *resourcelock.LeaseLock) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	if record, _, err := lock.Get(ctx); err == nil && record.HolderIdentity == lock.Identity() {
+		record.HolderIdentity = ""
+		_ = lock.Update(ctx, *record) // Otherwise it runs out.
 	}
 }

@@ -13,13 +13,15 @@ import (
 	"github.com/allot-sched/allot/scheduler"
 )
 
-// gang is the pods that share one job in the engine. It has a job only while it is
-// complete or runs, so pods that wait for their fellows hold no room.
+// gang is the pods that share one job in the engine. It gets the job once it is
+// complete, so pods that wait for their fellows hold no room.
 type gang struct {
 	id      string
 	pods    map[types.UID]*corev1.Pod
 	created time.Time // Of the pod that was seen first.
 	run     *run
+	// keepUntil is how long a requeued job keeps its place while it lacks pods.
+	keepUntil time.Duration
 
 	refusal   notice        // Why the engine does not have it, if it has gated pods.
 	notice    notice        // What its gated pods should say.
@@ -99,7 +101,7 @@ func (p *pool) syncGangs() {
 		if g.run == nil {
 			p.submit(g)
 		}
-		if p.annotate(g); len(g.pods) == 0 && g.run == nil {
+		if p.annotate(g); len(g.pods) == 0 && g.run == nil && g.keepUntil <= p.now() {
 			delete(p.gangs, id)
 		}
 	}
@@ -117,7 +119,7 @@ func (p *pool) waiting(g *gang) (pods []*corev1.Pod) {
 }
 
 // submit makes the engine's job that of the waiting pods. A job that is the same
-// keeps its place, as does one that was requeued and has its new pods already.
+// keeps its place.
 func (p *pool) submit(g *gang) {
 	pods := p.waiting(g)
 	job, err := translate.Job(p.GPU, g.id, pods)
@@ -130,7 +132,9 @@ func (p *pool) submit(g *gang) {
 	}
 
 	old, known := p.engine.Job(g.id)
-	if known && (err != nil || !translate.SameJob(old.Job, job)) {
+	if known && reason == reasonIncomplete && p.now() < g.keepUntil {
+		g.wakeBy(g.keepUntil)
+	} else if g.keepUntil = 0; known && (err != nil || !translate.SameJob(old.Job, job)) {
 		p.check("withdraw job", p.engine.Cancel(g.id))
 		known = false
 	}

@@ -11,6 +11,7 @@ import (
 
 const (
 	workers      = 16
+	routineLimit = 4 // So few wait at the rate limit ahead of an admission.
 	writeTimeout = 2 * time.Minute
 )
 
@@ -26,9 +27,13 @@ type outbox struct {
 func newOutbox(ctx context.Context, to cluster, results *inbox, log hclog.Logger) *outbox {
 	o := &outbox{}
 	o.more = sync.NewCond(&o.mu)
-	for range workers {
+	for i := range workers {
+		queues := []*[]write{&o.urgent}
+		if i < routineLimit {
+			queues = append(queues, &o.routine)
+		}
 		o.working.Go(func() {
-			for w, ok := o.next(); ok; w, ok = o.next() {
+			for w, ok := o.next(queues); ok; w, ok = o.next(queues) {
 				limited, cancel := context.WithTimeout(ctx, writeTimeout)
 				err := w.do(limited, to)
 				cancel()
@@ -53,15 +58,17 @@ func (o *outbox) add(writes []write) {
 		} else {
 			o.routine = append(o.routine, w)
 		}
-		o.more.Signal()
+	}
+	if len(writes) > 0 {
+		o.more.Broadcast()
 	}
 }
 
-func (o *outbox) next() (w write, ok bool) {
+func (o *outbox) next(queues []*[]write) (w write, ok bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for ; !o.closed; o.more.Wait() {
-		for _, queue := range []*[]write{&o.urgent, &o.routine} {
+		for _, queue := range queues {
 			if len(*queue) > 0 {
 				w, (*queue)[0], *queue = (*queue)[0], write{}, (*queue)[1:]
 				return w, true

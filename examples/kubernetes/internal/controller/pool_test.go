@@ -90,10 +90,49 @@ func TestRefusedEvictionIsTriedAgain(t *testing.T) {
 	assert.Contains(t, f.events, "EvictionRefused")
 	assert.Len(t, f.pods("hog"), 4)
 	f.refuse = false
-	f.pass(2 * time.Minute)
+	f.pass(3 * time.Minute)
 	assert.Empty(t, f.pods("hog"))
 	assert.Equal(t, "n0", f.where("owed"))
 	assert.Zero(t, f.status("a").WaitingGPUs, "a job with no pods must not wait")
+}
+
+func TestEvictedGangKeepsItsPlace(t *testing.T) {
+	for _, prompt := range []bool{true, false} {
+		f := newFake(t)
+		f.create("first", "a", 4, 4)
+		f.pass(moment)
+		f.create("second", "a", 4, 4)
+		f.create("owed", "b", 1, 1)
+		for len(f.pods("first")) > 0 {
+			f.pass(moment)
+		}
+		f.create("first", "a", 3, 4)
+		if !prompt {
+			f.pass(2 * time.Minute)
+		}
+		f.pass(moment)
+		f.create("first", "a", 1, 4)
+		f.pass(moment)
+		f.remove(f.pods("owed")...)
+		f.pass(0)
+		assert.Equal(t, prompt, f.where("first") == "n0 n1 n2 n3")
+		assert.Equal(t, !prompt, f.where("second") == "n0 n1 n2 n3")
+	}
+}
+
+func TestRequeuedGangIsNotAdmittedInPart(t *testing.T) {
+	f := newFake(t)
+	f.create("g", "a", 4, 4)
+	f.pass(moment)
+	f.create("owed", "b", 1, 1)
+	for len(f.pods("g")) > 0 {
+		f.pass(moment)
+	}
+	f.create("g", "a", 3, 4)
+	f.remove(f.pods("owed")...)
+	f.pass(moment)
+	assert.Equal(t, "Incomplete Incomplete Incomplete", f.where("g"))
+	assert.Zero(t, f.status("a").RunningGPUs)
 }
 
 func TestUnhealthyNodeDrains(t *testing.T) {

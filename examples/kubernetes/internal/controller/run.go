@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,8 +44,10 @@ func newRun(plan translate.Plan, attempt int) *run {
 func (p *pool) start(g *gang, d scheduler.Decision) {
 	job, _ := p.engine.Job(g.id)
 	g.run = newRun(translate.Plan{Job: job.Job, Started: epoch.Add(job.Started), Ranks: d.Ranks}, d.Attempt)
-	g.notice = notice{}
-	p.fill(g)
+	if g.refusal == (notice{}) { // Otherwise it was requeued and still lacks pods, and so the run ends at once.
+		g.notice = notice{}
+		p.fill(g)
+	}
 	p.dirtyGangs[g.id] = true
 	p.Log.Debug("admitting", "gang", g.id, "budget", job.Group, "pods", len(d.Ranks))
 }
@@ -122,6 +125,9 @@ func (p *pool) admit(g *gang) {
 		g.wakeBy(r.retryAt)
 		return
 	}
+	if !r.stored && slices.ContainsFunc(r.seats, func(s seat) bool { return s.pod == "" }) {
+		return // It lost a pod before any was admitted.
+	}
 	for rank := range r.seats {
 		s := &r.seats[rank]
 		pod := g.pods[s.pod]
@@ -186,8 +192,10 @@ func (p *pool) end(g *gang) {
 	if g.run.eviction != nil {
 		outcome = scheduler.Interrupted
 	}
-	_, err := p.engine.End(g.id, g.run.attempt, outcome)
-	p.check("end job", err)
+	requeued, err := p.engine.End(g.id, g.run.attempt, outcome)
+	if p.check("end job", err); requeued {
+		g.keepUntil = p.now() + p.GangTimeout
+	}
 	for _, rank := range g.run.Ranks {
 		p.dirtyNodes[rank.Node] = true
 	}

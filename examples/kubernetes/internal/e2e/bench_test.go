@@ -60,7 +60,7 @@ func bind(b *testing.B, unthrottled, gated bool) time.Duration {
 		c.installChart(b)
 		c.kubectl(b, "wait --for=condition=Established crd/budgets."+keys.Group)
 		c.kubectl(b, "create -f "+guide+"budgets.yaml")
-		c.component(b, "controller").start(b, append(controllerFlags, "--listen="+c.webhook)...).awaitOutput(b, "leading")
+		c.component(b, "controller").start(b, append(controllerFlags, longLease, "--listen="+c.webhook)...).awaitOutput(b, "leading")
 		c.awaitWebhook(b)
 	}
 	c.createPods(b, plainPod("warm", 0))

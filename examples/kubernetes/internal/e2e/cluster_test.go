@@ -31,7 +31,8 @@ type cluster struct {
 	webhook                  string // Its address.
 }
 
-const auditPolicy = `{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived],
+const auditPolicy = `---
+{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived],
  rules: [{level: Metadata, userGroups: ["system:serviceaccounts"]}]}`
 
 func startCluster(t testing.TB, apiFlags ...string) *cluster {
@@ -46,24 +47,20 @@ func startCluster(t testing.TB, apiFlags ...string) *cluster {
 	_, port, _ := net.SplitHostPort(c.address)
 	spawn(t, "etcd", "--data-dir", c.path("etcd"), "--unsafe-no-fsync", "--listen-peer-urls", "http://"+freeAddress(t),
 		"--listen-client-urls", etcd, "--advertise-client-urls", etcd)
-	spawn(t, "kube-apiserver", append(apiFlags, "--etcd-servers="+etcd, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
+	server := spawn(t, "kube-apiserver", append(apiFlags, "--etcd-servers="+etcd, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
 		"--secure-port="+port, "--cert-dir="+c.path("certs"), "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/24",
 		"--service-account-key-file="+keyFile, "--service-account-signing-key-file="+keyFile, "--service-account-issuer=https://localhost",
 		"--token-auth-file="+writeFile(t, c.path("tokens.csv"), token+",admin,admin,system:masters\n"), "--authorization-mode=RBAC",
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition")...)
 	c.kubeconfig = c.writeKubeconfig(t, "admin", token)
 	await(t, "the API server", func() bool {
-		if c.Client == nil {
-			config, err := clientcmd.BuildConfigFromFlags("", c.kubeconfig)
-			if err != nil {
-				return false // It has yet to write its certificate.
-			}
+		require.True(t, server.alive())
+		config, err := clientcmd.BuildConfigFromFlags("", c.kubeconfig)
+		if err == nil { // It has written its certificate.
 			config.QPS = -1
-			if api, err := client.New(config); err == nil && api.Core.RESTClient().Get().AbsPath("/readyz").Do(t.Context()).Error() == nil {
-				c.Client = api
-			}
+			c.Client, err = client.New(config)
 		}
-		return c.Client != nil
+		return err == nil && c.Core.RESTClient().Get().AbsPath("/readyz").Do(t.Context()).Error() == nil
 	})
 	c.mirror = watchPods(t, c.Client)
 	return c
@@ -78,10 +75,15 @@ func startAuditedCluster(t *testing.T) (*cluster, auditLog) {
 func (c *cluster) path(name string) string { return filepath.Join(c.dir, name) }
 
 func (c *cluster) writeKubeconfig(t testing.TB, name, token string) string {
-	return writeFile(t, c.path(name+".kubeconfig"), fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: x,
+	namespace := "allot"
+	if name == "admin" {
+		namespace = "default"
+	}
+	return writeFile(t, c.path(name+".kubeconfig"), fmt.Sprintf(`---
+{apiVersion: v1, kind: Config, current-context: x,
  clusters: [{name: c, cluster: {server: "https://%s", certificate-authority: %q}}],
  users: [{name: u, user: {token: %q}}], contexts: [{name: x, context: {cluster: c, user: u, namespace: %s}}]}`,
-		c.address, c.path("certs/apiserver.crt"), token, map[bool]string{true: "default", false: "allot"}[name == "admin"]))
+		c.address, c.path("certs/apiserver.crt"), token, namespace))
 }
 
 func (c *cluster) startScheduler(t testing.TB, flags ...string) *process {

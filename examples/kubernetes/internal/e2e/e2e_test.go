@@ -29,7 +29,6 @@ func TestKubernetes(t *testing.T) {
 	c.installChart(t, everything, "--set=publisher.slinky.params.useDynamicNodes=true",
 		"--set=publisher.sources={/etc/allot/topology/fabric}", "--set-file=publisher.files.fabric="+guide+"fabric.conf")
 	w := world{c, audit, c.component(t, "controller"), c.component(t, "publisher")}
-	w.controller.args = append(w.controller.args, "--lease=6s")
 
 	for _, part := range []struct {
 		name string

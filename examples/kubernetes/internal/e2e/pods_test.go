@@ -93,6 +93,8 @@ func (c *cluster) startKubelet(t testing.TB) {
 		pods := c.Core.Pods(pod.Namespace)
 		switch {
 		case gone || !bound(pod):
+		case pod.DeletionTimestamp != nil && !translate.Exited(pod):
+			_, _ = pods.Patch(ctx, pod.Name, types.MergePatchType, []byte(`{"status":{"phase":"Failed"}}`), metav1.PatchOptions{}, "status")
 		case pod.DeletionTimestamp != nil:
 			_ = pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
 		case pod.Status.Phase == corev1.PodPending && pod.Spec.Containers[0].Image != noSuchImage:

@@ -75,7 +75,7 @@ func spawn(t testing.TB, program string, args ...string) *process {
 	t.Cleanup(func() {
 		if p.signal(syscall.SIGKILL); t.Failed() {
 			lines := strings.Split(p.output(), "\n")
-			t.Logf("%s ended with:\n%s", filepath.Base(program), strings.Join(lines[max(0, len(lines)-15):], "\n"))
+			t.Logf("%s ended with:\n%s", filepath.Base(program), strings.Join(lines[max(0, len(lines)-10):], "\n"))
 		}
 	})
 	return p
@@ -92,14 +92,19 @@ func (p *process) output() string {
 	return string(bytes.TrimSpace(text))
 }
 
+func (p *process) alive() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
 func (p *process) awaitOutput(t testing.TB, text string) {
 	t.Helper()
 	await(t, "the log to say "+text, func() bool {
-		select {
-		case <-p.exited:
-			require.Contains(t, p.output(), text, "the process has ended")
-		default:
-		}
+		require.True(t, p.alive())
 		return strings.Contains(p.output(), text)
 	})
 }

@@ -18,10 +18,13 @@ import (
 	"github.com/allot-sched/allot/examples/kubernetes/internal/translate"
 )
 
+// longLease outlasts the stalls of a loaded machine.
+const longLease = "--lease=2m"
+
 // lead starts a controller that serves the webhook, and that stops in good order
 // when the test ends.
 func (w world) lead(t *testing.T, flags ...string) *process {
-	p := w.controller.start(t, append(flags, "--listen="+w.webhook)...)
+	p := w.controller.start(t, append([]string{longLease, "--listen=" + w.webhook}, flags...)...)
 	t.Cleanup(func() { p.signal(syscall.SIGTERM) })
 	p.awaitOutput(t, "leading")
 	w.awaitWebhook(t)
@@ -104,13 +107,26 @@ func (w world) testConstraints(t *testing.T) {
 	leader.signal(syscall.SIGTERM)
 	require.True(t, leader.cmd.ProcessState.Success())
 
-	w.lead(t)
+	w.lead(t, "--eviction-retry=2s")
 	w.createPods(t, picky("picky", "none"))
 	assert.Equal(t, "gpu04", w.awaitPods(t, 1, "picky", running)[0].Spec.NodeName)
 	tolerant := picky("tolerant", "none")
 	tolerant.Spec.Tolerations = []corev1.Toleration{{Key: "repair", Value: "yes"}}
 	w.createPods(t, tolerant)
 	assert.Equal(t, "gpu02", w.awaitPods(t, 1, "tolerant", running)[0].Spec.NodeName)
+
+	// A gang of one is refused by the Eviction API itself.
+	w.createPods(t, gang("idle", "language", 1, 8, keys.MinRuntime, "0")...)
+	sick := w.awaitPods(t, 1, "idle", running)[0].Spec.NodeName
+	w.kubectl(t, "create pdb idle --min-available=1 --selector="+keys.Gang+"=idle")
+	await(t, "the disruption budget", func() bool { return w.kubectl(t, "get pdb idle -o jsonpath={.status.currentHealthy}") == "1" })
+	w.kubectl(t, "annotate node "+sick+" "+keys.Unhealthy+"=test")
+	assert.Contains(t, w.awaitEvent(t, "EvictionRefused", "idle").Message, "disruption budget")
+	require.Len(t, w.find("idle", running), 1)
+	w.kubectl(t, "delete pdb idle")
+	w.awaitEvent(t, "Drained", sick)
+	w.awaitPods(t, 0, "idle")
+	w.kubectl(t, "annotate node "+sick+" "+keys.Unhealthy+"-")
 }
 
 // testEviction fills the pool with two Jobs of a group that has next to no share. The
@@ -127,10 +143,11 @@ func (w world) testEviction(t *testing.T) {
 ---
 {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: most}, spec: {minAvailable: 3, selector: {matchLabels: {job-name: guarded}}}}
 ---
-%s---
-%s`, keys.Group, job("guarded", time.Second), job("hog", protection)))
-	guarded, hog := w.awaitPods(t, 4, "guarded", running), w.awaitPods(t, 4, "hog", running)
+%s`, keys.Group, job("guarded", time.Second)))
+	guarded := w.awaitPods(t, 4, "guarded", running)
 	await(t, "the disruption budget", func() bool { return w.kubectl(t, "get pdb most -o jsonpath={.status.disruptionsAllowed}") == "1" })
+	w.create(t, job("hog", protection))
+	hog := w.awaitPods(t, 4, "hog", running)
 
 	w.createPods(t, gang("owed", "language", 4, 8, keys.Within, "tier-0")...)
 	assert.Contains(t, w.awaitEvent(t, "EvictionRefused", "guarded").Message, "most")
@@ -166,8 +183,8 @@ func (w world) testEviction(t *testing.T) {
 
 func (w world) testKill(t *testing.T) {
 	const size = 32
-	slow := w.lead(t, "--qps=2", "--save-every=1h")
-	standby := w.controller.start(t, "--listen="+freeAddress(t))
+	slow := w.lead(t, "--qps=2", "--save-every=1h", "--lease=20s")
+	standby := w.controller.start(t, "--lease=40s", "--listen="+freeAddress(t))
 	standby.awaitOutput(t, "waiting for the lease")
 	w.createPods(t, gang("wide", "language", size, 1, keys.Within, "tier-0")...)
 	w.awaitPods(t, size, "wide")
