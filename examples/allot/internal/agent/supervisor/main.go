@@ -127,7 +127,11 @@ func (r *run) recordStart() (err error) {
 		Version: stateVersion, GPUs: r.job.GPUs, Boot: bootID(), Started: uptime(), Cgroup: r.job.Cgroup, Supervisor: self.processID,
 	}
 	if err = r.state.write(r.stateFile); err == nil {
-		err = errors.Join(r.stateFile.Sync(), SyncDir(r.job.Home), SyncDir(filepath.Dir(r.job.Home)))
+		// At once, so that they can share one commit of the file system's journal.
+		synced := make(chan error)
+		go func() { synced <- SyncDir(r.job.Home) }()
+		go func() { synced <- SyncDir(filepath.Dir(r.job.Home)) }()
+		err = errors.Join(r.stateFile.Sync(), <-synced, <-synced)
 	}
 	if err != nil {
 		return errors.Join(err, r.stateFile.Truncate(0))
