@@ -45,6 +45,8 @@ type soak struct {
 	// each was cancelled.
 	open   map[string]bool
 	counts map[string]int
+	// audited is when the last audit began.
+	audited time.Time
 
 	mu     sync.Mutex
 	starts map[nodeapi.WorkerID]int
@@ -77,7 +79,7 @@ func TestSoak(t *testing.T) {
 		if step%10 == 0 {
 			s.fault(time.Since(began) < *soakFor/3)
 		}
-		if step%50 == 0 {
+		if time.Since(s.audited) > 5*time.Second {
 			s.audit()
 		}
 		if time.Since(began) > *soakFor*time.Duration(len(levels))/levelSamples {
@@ -207,7 +209,8 @@ func (s *soak) fault(mayKillServer bool) {
 // audit accounts for every job that is no longer active, and checks that no GPU is
 // given out twice.
 func (s *soak) audit() {
-	ctx, active := s.t.Context(), map[string]bool{}
+	ctx, active, last := s.t.Context(), map[string]bool{}, s.audited
+	s.audited = time.Now()
 	page, err := s.JobsPage(ctx, api.JobFilter{Limit: api.MaxPage})
 	require.NoError(s.t, err)
 	owners := map[string]string{}
@@ -227,9 +230,12 @@ func (s *soak) audit() {
 	for id, cancelled := range s.open {
 		if !active[id] {
 			job, err := s.Job(ctx, id)
-			require.NoError(s.t, err, "job %s was lost", id)
+			if delete(s.open, id); api.CodeOf(err) == api.CodeNotFound && time.Since(last) > soakHistory {
+				s.counts["unchecked, as the test stalled for longer than the history"]++
+				continue
+			}
+			require.NoError(s.t, err, "job %s was lost in the last %v", id, time.Since(last))
 			s.checkEnd(job, cancelled)
-			delete(s.open, id)
 		}
 	}
 }
