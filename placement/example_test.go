@@ -128,3 +128,17 @@ func ExampleCluster_View() {
 	fmt.Println(<-free, "GPUs are free")
 	// Output: 52 GPUs are free
 }
+
+// Another scheduler gave a job of 12 GPUs one whole node and half of another.
+func ExampleRequestFor() {
+	eight := placement.Resources{GPUs: 8}
+	cluster, _ := placement.New(nil, []placement.Node{{Name: "a", Capacity: eight}, {Name: "b", Capacity: eight}})
+	all, _ := placement.GPUs(0, 1, 2, 3, 4, 5, 6, 7)
+	half, _ := placement.GPUs(4, 5, 6, 7)
+
+	request, ranks := placement.RequestFor([]placement.Rank{{Node: "a", GPUs: all}, {Node: "b", GPUs: half}})
+	shape, _ := cluster.Compile(request)
+	run, err := cluster.Adopt(shape, ranks)
+	fmt.Println(cluster.Ranks(run), cluster.FreeGPUs(), err)
+	// Output: [{a 0 0,1,2,3,4,5,6,7} {b 1 4,5,6,7}] 4 <nil>
+}

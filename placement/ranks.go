@@ -1,6 +1,9 @@
 package placement
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // Rank is a Worker in the form for storing: by name.
 type Rank struct {
@@ -26,9 +29,30 @@ func (c *Cluster) RanksOf(p *Placement) []Rank {
 	return ranks
 }
 
+// RequestFor describes a gang that was placed by another scheduler, whose records
+// give only each worker's node and GPUs. The request has a role for each number
+// of GPUs that a worker holds, and the ranks are a copy with those roles filled
+// in, ready for [Cluster.Adopt]. Add CPU and memory to the roles if they count.
+func RequestFor(ranks []Rank) (Request, []Rank) {
+	var request Request
+	ranks = slices.Clone(ranks)
+	for i := range ranks {
+		gpus := ranks[i].GPUs.Len()
+		role := slices.IndexFunc(request.Roles, func(r Role) bool { return r.Each.GPUs == gpus })
+		if role < 0 {
+			role = len(request.Roles)
+			request.Roles = append(request.Roles, Role{Each: Resources{GPUs: gpus}})
+		}
+		request.Roles[role].Count++
+		ranks[i].Role = role
+	}
+	return request, ranks
+}
+
 // Adopt books a gang that already runs, whole or not at all. It is Take by
 // name, except that the only conflict is a GPU that another allocation has: a
-// node may end up with more CPU, memory or workers than it should.
+// node may end up with more CPU, memory or workers than it should. If the ranks
+// were not placed for this shape, see [RequestFor].
 func (c *Cluster) Adopt(shape *Shape, ranks []Rank) (Allocation, error) {
 	workers := c.adopted[:0]
 	for i, r := range ranks {
