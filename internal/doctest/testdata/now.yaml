@@ -1,0 +1,3 @@
+groups:
+  language: 3
+  vision: 1

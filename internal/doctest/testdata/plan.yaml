@@ -1,0 +1,3 @@
+groups:
+  language: 1
+  vision: 1
