@@ -58,7 +58,7 @@ func (s *sources) flags(cmd *cobra.Command, known []Provider) {
 	f.StringVar(&s.roster.list, "nodes", "", "the scheduler's nodes, as a host `list` or @FILE; the result has just these, by these names")
 	f.BoolVar(&s.roster.fromSlurm, "slurm-nodes", false, "take that list from scontrol")
 	f.StringVar(&s.roster.instancesFile, "instances", "", "a YAML `file` that maps instance ids to node names")
-	f.DurationVar(&s.timeout, "timeout", 10*time.Minute, "how long a provider may take")
+	f.Var(newSpan(&s.timeout, 10*time.Minute), "timeout", "how long a provider may take")
 }
 
 // prepare takes the command's arguments, and checks what needs no I/O.

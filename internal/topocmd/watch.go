@@ -74,7 +74,7 @@ much smaller, the files stay as they are and the status says "stale".`,
 	f.StringArrayVar(&w.to, "to", nil, "a `target`; repeat it, with -o, for several files")
 	f.StringArrayVarP(&w.paths, "output", "o", nil, "the `file` to keep current for each --to")
 	f.StringArrayVar(&w.set, "set", nil, "a `key=value` parameter of a target")
-	f.DurationVar(&w.interval, "interval", 5*time.Minute, "the time between refreshes; 0 for no timer")
+	f.Var(newSpan(&w.interval, 5*time.Minute), "interval", "the time between refreshes; 0 for no timer")
 	f.StringVar(&w.trigger, "trigger", "", "refresh when this `file` is created or touched")
 	f.StringVar(&w.statusPath, "status", "", "after each refresh, write its outcome and findings to this `file` as JSON")
 	f.BoolVar(&w.reconfigure, "reconfigure", false, `run "scontrol reconfigure" after a change`)
@@ -91,8 +91,6 @@ func (w *watcher) validate() (err error) {
 		return errors.New("standard input cannot be watched")
 	case len(w.to) != len(w.paths):
 		return errors.New("give one -o FILE for each --to TARGET")
-	case w.interval < 0:
-		return fmt.Errorf("--interval %s is negative", w.interval)
 	case !(w.tracker.MaxLoss > 0 && w.tracker.MaxLoss <= 1):
 		return fmt.Errorf("--max-loss %g is not above 0 and at most 1", w.tracker.MaxLoss)
 	}
