@@ -52,6 +52,14 @@ func TestRelativeLinksLeadSomewhere(t *testing.T) {
 	}
 }
 
+// inSomeModule allows for pages that say in prose which module their commands are for.
+func inSomeModule(dir string) bool {
+	return slices.ContainsFunc([]string{".", "bench", "topology/cloud", "examples/kubernetes"}, func(module string) bool {
+		_, err := fs.Stat(checkout, path.Join(module, dir))
+		return err == nil
+	})
+}
+
 func TestMakeTargetsAndPackagesExist(t *testing.T) {
 	makefiles, err := fs.Glob(checkout, "mk/*.mk")
 	require.NoError(t, err)
@@ -63,17 +71,13 @@ func TestMakeTargetsAndPackagesExist(t *testing.T) {
 	}
 	for _, page := range pages(t) {
 		for _, line := range page.Lines() {
-			dir := "."
 			for _, words := range line.Commands {
 				for i, word := range words[1:] {
 					switch {
-					case words[0] == "cd" || word == "-C":
-						dir = words[min(i+2, len(words)-1)]
 					case words[0] == "make" && !strings.Contains(word, "=") && !strings.HasPrefix(word, "-"):
 						assert.True(t, slices.Contains(targets, word), "%s: no target %s", page.Path, word)
 					case words[0] == "go" && strings.HasPrefix(word, "./") && words[i] != "-o":
-						_, err := fs.Stat(checkout, path.Join(dir, strings.TrimSuffix(word, "...")))
-						assert.NoError(t, err, "%s: %s", page.Path, line.Text)
+						assert.True(t, inSomeModule(strings.TrimSuffix(word, "...")), "%s: no package %s", page.Path, word)
 					}
 				}
 			}
