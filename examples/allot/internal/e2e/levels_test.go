@@ -97,8 +97,9 @@ func checkLevels(t *testing.T, levels []level) {
 		for part := range sixths {
 			samples := levels[part*len(levels)/6 : (part+1)*len(levels)/6]
 			for _, sample := range samples {
-				sixths[part] += sample[i] / float64(len(samples))
+				sixths[part] += sample[i]
 			}
+			sixths[part] /= float64(len(samples))
 		}
 		t.Logf("%-15s %7.1f", gauge.name, sixths)
 		if *soakFor >= shortestToLevel {

@@ -114,7 +114,7 @@ func Join(ctx context.Context, servers []string, token, node string, key []byte)
 
 func checkPin(chain []*x509.Certificate, pin string) error {
 	if len(chain) != 2 || hash(chain[1].Raw) != pin || chain[0].CheckSignatureFrom(chain[1]) != nil {
-		return fmt.Errorf("%w: the token is for another cluster", ErrRefused)
+		return fmt.Errorf("%w: the token is for another cluster, or this is not the server's port for agents (%d by default)", ErrRefused, DefaultPort)
 	}
 	if name := chain[0].Subject.CommonName; name != serverName {
 		return fmt.Errorf("%w: %q is not a server", ErrRefused, name)
