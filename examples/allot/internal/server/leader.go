@@ -44,6 +44,8 @@ type leader struct {
 	wiring map[string]*topology.Tree // From the pools' files.
 	wake   time.Duration             // When an engine next has something to do.
 	crowd  int                       // How many requests were in flight at the last commit.
+
+	commitTime time.Duration // A moving average.
 }
 
 // view is a durable state.
@@ -62,10 +64,11 @@ type request struct {
 
 const (
 	maxBatch = 1024
-	// The loop waits at most linger for a batch of goodBatch, and only while that
-	// many callers are about.
-	goodBatch = 24
-	linger    = 2 * time.Millisecond
+	// The loop waits for the callers that were about at the last commit for as long
+	// as two commits take, up to maxLinger; and for goodBatch of them, minLinger.
+	goodBatch = 32
+	minLinger = 2 * time.Millisecond
+	maxLinger = 10 * time.Millisecond
 )
 
 // lead runs a term, and returns why it ended.
@@ -127,23 +130,31 @@ func (l *leader) loop() error {
 	}
 }
 
-// gather adds the requests that are waiting. A fast disk would otherwise be given
-// many small commits, whose cost is mostly the processor's.
+// gather adds the requests that are waiting, and those about to come. A fast disk
+// would otherwise get many small commits, whose cost is mostly the processor's;
+// and with a slow one, a caller who just misses a commit sits out two.
 func (l *leader) gather(batch []*request) []*request {
-	if want := min(l.crowd, goodBatch); len(batch) > 0 && want > 1 {
-		timeout := time.NewTimer(linger)
-		defer timeout.Stop()
-		for waiting := true; waiting && len(batch) < want; {
-			select {
-			case r := <-l.requests:
-				batch = append(batch, r)
-			case <-timeout.C:
-				waiting = false
-			}
-		}
+	if len(batch) > 0 && l.crowd > 1 {
+		began := time.Now()
+		batch = l.linger(batch, l.crowd, min(2*l.commitTime, maxLinger))
+		batch = l.linger(batch, min(l.crowd, goodBatch), minLinger-time.Since(began))
 	}
 	for len(batch) < maxBatch && len(l.requests) > 0 {
 		batch = append(batch, <-l.requests)
+	}
+	return batch
+}
+
+func (l *leader) linger(batch []*request, want int, most time.Duration) []*request {
+	timeout := time.NewTimer(most)
+	defer timeout.Stop()
+	for len(batch) < min(want, maxBatch) {
+		select {
+		case r := <-l.requests:
+			batch = append(batch, r)
+		case <-timeout.C:
+			return batch
+		}
 	}
 	return batch
 }
@@ -187,7 +198,9 @@ func (l *leader) commit(requests int) error {
 		if err := journal.Append(l.ctx, l.term, l.st.Seq, b.Entry); err != nil {
 			return err
 		}
-		l.metrics.committed(time.Since(began), requests)
+		took := time.Since(began)
+		l.commitTime += (took - l.commitTime) / 8
+		l.metrics.committed(took, requests)
 		if l.growth.add(len(b.Entry)); l.growth.wantsSnapshot() {
 			l.growth = growth{snapshot: max(l.growth.snapshot, l.growth.bytes)}
 			signal(l.checkpointDue)
