@@ -109,7 +109,7 @@ func Fill(ctx context.Context, s store.Store, term store.Term, pairs iter.Seq2[s
 	if format, err := store.Get(ctx, s, formatKey); err != nil {
 		return err
 	} else if format != nil && string(format) != incomplete && !strings.HasPrefix(string(format), movedTo) {
-		return errors.New("it holds a cluster's state already")
+		return errors.New("it holds a cluster's state already; move that aside, or choose a new directory or prefix")
 	}
 	if err := term.Write(ctx, store.Batch{
 		Puts: []store.Pair{{Key: formatKey, Value: []byte(incomplete)}},

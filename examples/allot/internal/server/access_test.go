@@ -29,7 +29,7 @@ func TestS13EveryRouteChecksItsToken(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.start(0)
 		secret := func(role api.Role, ttl time.Duration) string {
-			return r.token(api.TokenSpec{User: "u", Role: role, Groups: []string{"g"}, TTL: api.Duration(ttl)}).Secret
+			return r.token(api.TokenSpec{User: "u", Role: role, Groups: []string{DefaultName}, TTL: api.Duration(ttl)}).Secret
 		}
 		revoked, expired := r.token(api.TokenSpec{User: "u", Role: api.RoleAdmin}), secret(api.RoleAdmin, time.Minute)
 		require.NoError(r.t, r.RevokeToken(r.ctx, revoked.ID))
@@ -76,6 +76,9 @@ func TestS13UsersKeepToTheirOwn(t *testing.T) {
 		assert.Equal(r.t, "alice vision/video", r.job(id).User+" "+r.job(id).Group)
 		_, err := bob.Submit(r.ctx, sleeper("visionary", 1, 0), api.SubmitOptions{})
 		requireCode(r.t, api.CodeForbidden, err, `not in group "visionary"`)
+
+		_, err = r.CreateToken(r.ctx, api.TokenSpec{User: "carol", Groups: []string{"vison"}})
+		requireCode(r.t, api.CodeInvalid, err, `no pool has a group "vison"`)
 
 		for _, other := range []*api.Client{bob, r.user("carol", api.RoleManager, "visionary")} {
 			_, err = other.Cancel(r.ctx, id)

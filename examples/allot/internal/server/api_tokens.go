@@ -29,7 +29,7 @@ func whoAmI(c *call) (api.Token, error) { return describeToken(&c.view.Facts, c.
 func createToken(c *call) (token api.Token, err error) {
 	spec, err := decode[api.TokenSpec](c)
 	if err == nil {
-		err = checkToken(&spec)
+		err = cmp.Or(checkGroups(c.view, spec.Groups), checkToken(&spec))
 	}
 	if err == nil {
 		err = c.change(func(*state.State) error { token = c.mint(c.token.User, spec); return nil })
@@ -37,15 +37,20 @@ func createToken(c *call) (token api.Token, err error) {
 	return token, asInvalid(err)
 }
 
+// checkGroups catches a misspelt group before the token is handed out.
+func checkGroups(v *view, groups []string) error {
+	for _, group := range groups {
+		if !slices.ContainsFunc(v.Pools, func(p state.PoolView) bool { _, ok := p.Group(group); return ok }) {
+			return fmt.Errorf("no pool has a group %.100q; add it to the budgets first", group)
+		}
+	}
+	return nil
+}
+
 func checkToken(spec *api.TokenSpec) error {
 	spec.Role = cmp.Or(spec.Role, api.RoleUser)
 	if spec.Role == api.RoleUser && len(spec.Groups) == 0 {
 		spec.Groups = []string{DefaultName}
-	}
-	for _, group := range spec.Groups {
-		if len(group) > api.MaxNote || slices.Contains(strings.Split(group, "/"), "") {
-			return fmt.Errorf("%.100q is not the path of a group, such as vision/video", group)
-		}
 	}
 	const mostGroups = 100
 	switch {
