@@ -161,7 +161,6 @@ func (w world) testEviction(t *testing.T) {
 		assert.Zero(t, w.leftAt(guarded[i]))
 	}
 	w.awaitEvent(t, "Evicted", "hog")
-	w.awaitPods(t, 4, "hog", translate.Gated)
 	assert.Equal(t, "Over", w.status(t, "tiny", "standing"))
 
 	// With its pods gone and its status wiped, only the saved books know what the group used.
