@@ -86,8 +86,8 @@ func (c *cluster) writeKubeconfig(t testing.TB, name, token string) string {
 		c.address, c.path("certs/apiserver.crt"), token, namespace))
 }
 
-func (c *cluster) startScheduler(t testing.TB, flags ...string) *process {
-	return spawn(t, "kube-scheduler", append(flags, "--kubeconfig="+c.kubeconfig, "--leader-elect=false", "--secure-port=0")...)
+func (c *cluster) startScheduler(t testing.TB, flags ...string) {
+	spawn(t, "kube-scheduler", append(flags, "--kubeconfig="+c.kubeconfig, "--leader-elect=false", "--secure-port=0")...)
 }
 
 func (c *cluster) startControllerManager(t testing.TB) {
