@@ -90,7 +90,7 @@ func TestDocsNameRealCommandsAndFlags(t *testing.T) {
 // Only commands that read and write files are run. A list of what is allowed,
 // unlike marks in the docs, cannot let one reach a cloud or a server by oversight.
 var (
-	offline = regexp.MustCompile(`^(allot (sim|version|topo (show|check|convert|diff|formats))|cat|printf|ibnetdiscover|sacct|kubectl)( |$)`)
+	offline = regexp.MustCompile(`^(allot (sim|version|topo (show|check|convert|diff|formats))|cat|printf|ibnetdiscover|sacct|kubectl (get|.* -f -$))( |$)`)
 	live    = regexp.MustCompile(`--provider|--slurm-nodes|[ >]/\w`)
 )
 

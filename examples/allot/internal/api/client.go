@@ -54,7 +54,7 @@ func NewClient(cfg Config) (*Client, error) {
 		addr = strings.TrimRight(strings.TrimSpace(addr), "/")
 		u, err := url.Parse(addr)
 		if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
-			return nil, fmt.Errorf("server address %q is not a URL such as https://host:7070", addr)
+			return nil, fmt.Errorf("server address %q is not a URL such as https://host:7420", addr)
 		}
 		c.servers = append(c.servers, addr)
 	}
