@@ -3,47 +3,22 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/allot-sched/allot/examples/kubernetes/internal/client"
+	"github.com/allot-sched/allot/internal/cmdmain"
 	"github.com/allot-sched/allot/internal/topocmd"
 )
 
-func main() { os.Exit(run()) }
-
-// exitCoder is an error that chooses the process's exit status.
-type exitCoder interface {
-	error
-	ExitStatus() int
-}
-
-func run() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-
-	root := &cobra.Command{Use: "allot-kube", Short: "Run allot on Kubernetes", SilenceUsage: true, SilenceErrors: true}
+func main() {
+	root := &cobra.Command{Use: "allot-kube", Short: "Run allot on Kubernetes"}
 	root.AddCommand(controllerCommand(), publishCommand(), reportCommand(), topocmd.Command())
-	err := root.ExecuteContext(ctx)
-	if err == nil {
-		return 0
-	}
-	if err.Error() != "" {
-		fmt.Fprintln(os.Stderr, "allot-kube:", err)
-	}
-	if coded, ok := errors.AsType[exitCoder](err); ok {
-		return coded.ExitStatus()
-	}
-	return 1
+	os.Exit(cmdmain.Run(root))
 }
 
 // connection is the flags of every command that talks to a cluster.

@@ -2,49 +2,22 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/allot-sched/allot/internal/cmdmain"
 	"github.com/allot-sched/allot/internal/topocmd"
 	"github.com/allot-sched/allot/topology/metadata"
 )
 
-func main() { os.Exit(run()) }
-
-// exitCoder is an error that chooses the process's exit status.
-type exitCoder interface {
-	error
-	ExitStatus() int
-}
-
-func run() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-
-	err := command().ExecuteContext(ctx)
-	if err == nil {
-		return 0
-	}
-	if err.Error() != "" {
-		fmt.Fprintln(os.Stderr, "allot-topo:", err)
-	}
-	if coded, ok := errors.AsType[exitCoder](err); ok {
-		return coded.ExitStatus()
-	}
-	return 1
-}
+func main() { os.Exit(cmdmain.Run(command())) }
 
 func command() *cobra.Command {
 	root := topocmd.Command(providers()...)
-	root.Use, root.SilenceUsage, root.SilenceErrors = "allot-topo", true, true
+	root.Use = "allot-topo"
 	root.AddCommand(identifyCommand())
 	return root
 }
