@@ -141,7 +141,7 @@ func (e *Engine) findFree(t taker) bool {
 	e.plan.Victims, e.plan.Short = e.plan.Victims[:0], 1
 	f := t.form
 	if f.gpus > e.cluster.FreeGPUs() {
-		e.plan.Short = max(1, f.workers-e.cluster.FreeGPUs()/max(f.leastGPUs, 1))
+		e.plan.Short = f.shortfall(e.cluster.FreeGPUs())
 		return false
 	}
 	scope := e.scope(t, e.now)

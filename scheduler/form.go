@@ -62,5 +62,8 @@ func (e *Engine) sweepForms() {
 	e.forms.limit = 2*len(e.forms.byShape) + 256
 }
 
+// shortfall is how many workers, at least, lack room when too few GPUs are to be had.
+func (f *form) shortfall(gpus int) int { return max(1, f.workers-gpus/max(f.leastGPUs, 1)) }
+
 // small reports whether the form takes one node at most.
 func (f *form) small() bool { return f.workers == 1 }

@@ -88,6 +88,9 @@ func (g *group) under(ancestor *group) bool {
 	return g != nil
 }
 
+// byWait puts the job that has waited longest first.
+func byWait(a, b *job) int { return cmp.Or(cmp.Compare(a.waitingSince, b.waitingSince), byPlace(a, b)) }
+
 func (e *Engine) dueToReserve(j *job) bool {
 	return j.reservation == nil && e.now-j.waitingSince >= e.policy.ReserveAfter && j.cappedBy() == nil
 }
@@ -118,7 +121,7 @@ func (e *Engine) reserveForGangs() bool {
 			}
 		}
 	}
-	slices.SortFunc(gangs, func(a, b *job) int { return cmp.Or(cmp.Compare(a.waitingSince, b.waitingSince), byPlace(a, b)) })
+	slices.SortFunc(gangs, byWait)
 	var refused []*form
 	hindered := false
 	for _, j := range gangs {
@@ -211,7 +214,7 @@ func (e *Engine) firstDueToReserve(g *group, due func(*job) bool) (first *job) {
 		if l.protection == 0 || e.large(l.form) {
 			continue
 		}
-		if j := e.head(l); due(j) && (first == nil || j.waitingSince < first.waitingSince || j.waitingSince == first.waitingSince && j.place < first.place) {
+		if j := e.head(l); due(j) && (first == nil || byWait(j, first) < 0) {
 			first = j
 		}
 	}

@@ -174,7 +174,7 @@ func (e *Engine) findVictims(t taker) bool {
 	for limit := firstLook + 4*f.workers; ; limit *= 4 {
 		gpus := e.gatherVictims(t, limit) + e.cluster.FreeGPUs()
 		if gpus < f.gpus {
-			e.plan.Short = max(1, f.workers-gpus/max(f.leastGPUs, 1))
+			e.plan.Short = f.shortfall(gpus)
 		} else if len(e.candidates) > 0 && e.planVictims(t) {
 			return true
 		}
