@@ -51,7 +51,7 @@ paths:
       summary: Submit a job or an array
       x-role: user
       parameters:
-        - {name: Idempotency-Key, in: header, schema: {type: string}, description: "Makes the request safe to repeat for a day. The same key with another body is a conflict."}
+        - {name: Idempotency-Key, in: header, schema: {type: string}, description: "Makes the request safe to repeat for a day, or as long as history is kept if that is shorter. The same key with another body is a conflict."}
         - {name: dry_run, in: query, schema: {type: boolean}, description: "Only check it."}
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/JobSpec"}}}}
       responses:
@@ -520,7 +520,7 @@ components:
         reason: {type: string}
         cordon: {type: boolean, description: "`cordon` only stops new work, and evicts nothing."}
     Pool:
-      description: "Pool is a set of nodes with its own budgets and queue. Its sizes, and those of its groups, are in GPUs, in cores if `resource` is \"cpu\", or else in units of `resource`."
+      description: "Pool is a set of nodes with its own budgets and queue. Its sizes, and those of its groups, are in GPUs, or in cores if `resource` is \"cpu\"."
       type: object
       required: [name, resource, window, nodes, capacity, used, running_jobs, waiting_jobs]
       properties:

@@ -7,8 +7,7 @@ import (
 )
 
 // Pool is a set of nodes with its own budgets and queue. Its sizes, and those
-// of its groups, are in GPUs, in cores if Resource is "cpu", or else in units
-// of Resource.
+// of its groups, are in GPUs, or in cores if Resource is "cpu".
 type Pool struct {
 	Name     string   `json:"name"`
 	Default  bool     `json:"default,omitzero"`

@@ -174,6 +174,17 @@ func TestManagerEditsOnlyTheirSubtree(t *testing.T) {
 	})
 }
 
+func TestTokenThatCouldNotSubmitIsRefused(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.budgets(twoTeams)
+		r.start(0)
+		_, err := r.CreateToken(r.ctx, api.TokenSpec{User: "alice"})
+		requireCode(r.t, api.CodeInvalid, err, "needs a group")
+		_, err = r.CreateToken(r.ctx, api.TokenSpec{User: "alice", Groups: []string{"c"}})
+		requireCode(r.t, api.CodeInvalid, err, `no pool has a group "c"`)
+	})
+}
+
 func TestRateLimit(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.cfg.Rate = 2

@@ -31,6 +31,19 @@ func (v *view) pool(name string) (*state.PoolView, error) {
 
 func (c *call) pool() (*state.PoolView, error) { return c.view.pool(c.r.PathValue("pool")) }
 
+// poolFilter returns the name of the pool that a query keeps to, or "" for all.
+func (c *call) poolFilter(p *params) string {
+	if p.Get("pool") == "" {
+		return ""
+	}
+	pool, err := c.view.pool(p.Get("pool"))
+	if err != nil {
+		p.err = cmp.Or(p.err, err)
+		return ""
+	}
+	return pool.Name
+}
+
 func windowOf(c scheduler.Config) api.Duration {
 	const halfLives = 10
 	return api.Duration(cmp.Or(c.Books.Window, halfLives*c.Books.HalfLife, 7*24*time.Hour))

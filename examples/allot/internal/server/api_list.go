@@ -75,10 +75,7 @@ func (c *call) parseJobQuery(p *params) jobQuery {
 		}
 		states, q.archive = append(states, s), q.archive || s.Final()
 	}
-	pool, group, user, node := p.Get("pool"), p.Get("group"), p.Get("user"), p.Get("node")
-	if _, err := c.view.pool(pool); err != nil {
-		p.err = err
-	}
+	pool, group, user, node := c.poolFilter(p), p.Get("group"), p.Get("user"), p.Get("node")
 	q.match = func(j *state.Job) bool {
 		return j.ID != after && (states == nil || slices.Contains(states, j.State)) &&
 			(pool == "" || j.Pool == pool) && (group == "" || state.Within(j.Group, group)) &&

@@ -73,9 +73,10 @@ func (c *call) describeNode(n *state.Node) api.Node {
 }
 
 func listNodes(c *call) (api.Page[api.Node], error) {
-	pool := c.query.Get("pool")
-	if _, err := c.view.pool(pool); err != nil {
-		return api.Page[api.Node]{}, err
+	p := c.params()
+	pool := c.poolFilter(p)
+	if p.err != nil {
+		return api.Page[api.Node]{}, p.err
 	}
 	return pageByName(c, c.view.Nodes, func(n *state.Node) (string, api.Node, bool) {
 		if pool != "" && !inPool(n, pool) {

@@ -29,7 +29,7 @@ func whoAmI(c *call) (api.Token, error) { return describeToken(&c.view.Facts, c.
 func createToken(c *call) (token api.Token, err error) {
 	spec, err := decode[api.TokenSpec](c)
 	if err == nil {
-		err = cmp.Or(checkGroups(c.view, spec.Groups), checkToken(&spec))
+		err = cmp.Or(checkToken(&spec), checkGroups(c.view, &spec))
 	}
 	if err == nil {
 		err = c.change(func(*state.State) error { token = c.mint(c.token.User, spec); return nil })
@@ -37,10 +37,19 @@ func createToken(c *call) (token api.Token, err error) {
 	return token, asInvalid(err)
 }
 
-// checkGroups catches a misspelt group before the token is handed out.
-func checkGroups(v *view, groups []string) error {
-	for _, group := range groups {
-		if !slices.ContainsFunc(v.Pools, func(p state.PoolView) bool { _, ok := p.Group(group); return ok }) {
+// checkGroups catches a missing or misspelt group before the token is handed out.
+func checkGroups(v *view, spec *api.TokenSpec) error {
+	exists := func(group string) bool {
+		return slices.ContainsFunc(v.Pools, func(p state.PoolView) bool { _, ok := p.Group(group); return ok })
+	}
+	if spec.Role == api.RoleUser && len(spec.Groups) == 0 {
+		if !exists(DefaultName) {
+			return fmt.Errorf("a user's token needs a group, since no pool has one called %q", DefaultName)
+		}
+		spec.Groups = []string{DefaultName}
+	}
+	for _, group := range spec.Groups {
+		if !exists(group) {
 			return fmt.Errorf("no pool has a group %.100q; add it to the budgets first", group)
 		}
 	}
@@ -49,9 +58,6 @@ func checkGroups(v *view, groups []string) error {
 
 func checkToken(spec *api.TokenSpec) error {
 	spec.Role = cmp.Or(spec.Role, api.RoleUser)
-	if spec.Role == api.RoleUser && len(spec.Groups) == 0 {
-		spec.Groups = []string{DefaultName}
-	}
 	const mostGroups = 100
 	switch {
 	case spec.Role != api.RoleNode && !slices.Contains(roles, spec.Role):

@@ -9,7 +9,6 @@ import (
 
 	"github.com/allot-sched/allot/examples/allot/internal/api"
 	"github.com/allot-sched/allot/examples/allot/internal/state"
-	"github.com/allot-sched/allot/scheduler"
 )
 
 func getUsage(c *call) (json.RawMessage, error) {
@@ -18,9 +17,9 @@ func getUsage(c *call) (json.RawMessage, error) {
 		return param(p, name, value, func(text string) (time.Time, error) { return time.Parse(time.RFC3339, text) }, "a time such as 2026-05-01T00:00:00Z")
 	}
 	to := date("to", c.view.Date(c.view.Now))
-	from, pool := date("from", to.Add(-7*24*time.Hour)), p.Get("pool")
-	if _, err := c.view.pool(pool); err != nil || p.err != nil {
-		return nil, cmp.Or(p.err, err)
+	from, pool := date("from", to.Add(-7*24*time.Hour)), c.poolFilter(p)
+	if p.err != nil {
+		return nil, p.err
 	} else if to.Before(from) {
 		return nil, invalid("from (%s) is after to (%s)", from.Format(time.RFC3339), to.Format(time.RFC3339))
 	}
@@ -54,36 +53,48 @@ type tally struct {
 }
 
 func (t *tally) add(job *state.Job) {
-	var counted []*api.UsageRow
+	spans := slices.Clone(job.Earlier)
 	for i := range job.Attempts {
-		a := &job.Attempts[i]
-		from, to := max(a.Started, t.from), min(cmp.Or(a.Ended, t.to), t.to)
-		if to < from || (t.pool != "" && a.Pool != t.pool) {
-			continue
-		}
-		config, key := t.view.Pool(a.Pool).Config, usageKey{a.Pool, job.Group, job.User}
-		row := t.rows[key]
-		if row == nil {
-			row = &api.UsageRow{Pool: a.Pool, Resource: config.Resource, Group: job.Group, User: job.User}
-			t.rows[key] = row
-		}
-		units := int64(job.Each(a.Pool).GPUs)
-		if config.Resource == resourceCPU {
-			units = job.Each(a.Pool).MilliCPU
-		}
-		used := hours(config, units*(to-from).Milliseconds()) * float64(len(a.Ranks))
-		if a.ProtectedUntil > a.Started {
-			row.BudgetedHours += used
-		} else {
-			row.UnbudgetedHours += used
-		}
-		if !slices.Contains(counted, row) {
+		spans = append(spans, job.Attempts[i].Span(t.view.Now))
+	}
+	var counted []*api.UsageRow
+	for _, s := range spans {
+		if row := t.addSpan(job, s); row != nil && !slices.Contains(counted, row) {
 			counted, row.Jobs = append(counted, row), row.Jobs+1
 		}
-		if a.Cause != "" && a.Cause != scheduler.Cancelled && a.Evicted >= from && a.Evicted <= to {
-			row.Evictions++
-		}
 	}
+}
+
+// addSpan takes a span's running to be spread evenly over it, and its evictions to
+// be at its end. It returns nil if the span is no part of the report.
+func (t *tally) addSpan(job *state.Job, s state.Span) *api.UsageRow {
+	from, to, pool := max(s.From, t.from), min(s.To, t.to), t.view.Pool(s.Pool)
+	if to < from || pool == nil || (t.pool != "" && s.Pool != t.pool) {
+		return nil
+	}
+	key := usageKey{s.Pool, job.Group, job.User}
+	row := t.rows[key]
+	if row == nil {
+		row = &api.UsageRow{Pool: s.Pool, Resource: pool.Config.Resource, Group: job.Group, User: job.User}
+		t.rows[key] = row
+	}
+	units := int64(job.Each(s.Pool).GPUs)
+	if pool.Config.Resource == resourceCPU {
+		units = job.Each(s.Pool).MilliCPU
+	}
+	used := hours(pool.Config, units*(to-from).Milliseconds()) * float64(job.Spec.Nodes)
+	if s.Ran < s.To-s.From {
+		used *= float64(s.Ran) / float64(s.To-s.From)
+	}
+	if s.Budgeted {
+		row.BudgetedHours += used
+	} else {
+		row.UnbudgetedHours += used
+	}
+	if s.To == to {
+		row.Evictions += s.Evictions
+	}
+	return row
 }
 
 func (t *tally) sorted() []api.UsageRow {

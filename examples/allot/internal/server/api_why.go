@@ -54,7 +54,7 @@ func (c *call) stateSentence(job *api.Job) string {
 
 // explain sets Why on the first of the jobs that wait.
 func (c *call) explain(jobs []api.Job) error {
-	version := c.version(5 * time.Second)
+	version := c.version(cacheLife)
 	var unknown []*api.Job
 	for i, n := 0, 0; i < len(jobs) && n < api.MaxExplainPage; i++ {
 		if job := &jobs[i]; job.State == api.JobWaiting {
@@ -73,7 +73,7 @@ func (c *call) explain(jobs []api.Job) error {
 		began := time.Now()
 		for _, job := range unknown {
 			if job.Why = whyOf(engines[job.Pool], v, job.ID); job.Why != nil {
-				c.caches.reasons.Set(version+job.ID, job.Why, int64(256+len(job.Why.Text)))
+				c.caches.reasons.SetWithTTL(version+job.ID, job.Why, int64(256+len(job.Why.Text)), cacheLife)
 			}
 			if time.Since(began) > explainBudget {
 				return

@@ -10,8 +10,13 @@ import (
 	"github.com/allot-sched/allot/examples/allot/internal/api"
 )
 
-// cacheBytes is the size of each cache.
-const cacheBytes = 16 << 20
+const (
+	// cacheBytes is the size of each cache.
+	cacheBytes = 16 << 20
+	// cacheLife is the longest that any key is asked for. Without it a cache would
+	// fill with dead answers, and refuse live ones in favour of those once popular.
+	cacheLife = 5 * time.Second
+)
 
 // caches hold answers that can always be worked out again. Their keys name the
 // state that they came from, so nothing is ever invalidated.
@@ -57,6 +62,6 @@ func cached[T any](c *call, key string, build func() (T, error)) (json.RawMessag
 		return nil, err
 	}
 	text := encode(report)
-	c.caches.reports.Set(key, text, int64(len(text)))
+	c.caches.reports.SetWithTTL(key, text, int64(len(text)), cacheLife)
 	return text, nil
 }

@@ -84,7 +84,7 @@ func getChart(c *call) (json.RawMessage, error) {
 		return nil, invalid("span %v is not from zero to ten years", span)
 	}
 	// A chart need not be newer than its last point is wide.
-	step := min(max(span/chartPoints, time.Second), sampleEvery)
+	step := min(max(span/chartPoints, time.Second), cacheLife)
 	key := fmt.Sprintf("chart/%d/%d/%s/%d", c.term.Epoch(), int64(c.view.Now/step), pool.Name, span)
 	return cached(c, key, func() (api.Chart, error) {
 		from, now := c.view.Now-span, takeSample(c.view.View, pool)

@@ -70,9 +70,8 @@ func (l *leader) checkpoint(ctx context.Context) error {
 	l.metrics.snapshots.Inc()
 	l.log.Debug("saved a snapshot", "entry", snap.Seq, "bytes", snap.Size, "took", time.Since(began))
 	return l.do(ctx, func(st *state.State) error {
-		if l.growth.snapshot = snap.Size; v.Finished.Len()+len(v.Audit) > 0 {
-			st.Archived(v)
-		}
+		l.growth.snapshot = snap.Size
+		st.Archived(v, l.cfg.keyLife())
 		for t := range v.Tokens.All() {
 			if t.Expired(v.Now) {
 				st.Revoke(t.ID)

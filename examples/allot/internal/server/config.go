@@ -123,5 +123,9 @@ func (c Config) withDefaults() (Config, error) {
 // silentAfter is how long a node may go unheard and still be given work.
 func (c *Config) silentAfter() time.Duration { return min(5*c.Heartbeat, c.NodeTimeout*3/4) }
 
+// keyLife is how long an idempotency key is remembered: a day, but no longer than
+// the job that it names, as far as a client that is still retrying allows.
+func (c *Config) keyLife() time.Duration { return min(24*time.Hour, max(c.History, 2*time.Minute)) }
+
 // tick is how often the loop looks at every node and run.
 func (c *Config) tick() time.Duration { return min(c.Heartbeat/2, time.Second) }

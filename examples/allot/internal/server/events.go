@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	// keptEvents is how far a reader may fall behind before it gets a reset.
+	// A reader that falls behind by more than keptEvents, or eventLife, may get a
+	// reset.
 	keptEvents = 1 << 15
+	eventLife  = 5 * time.Minute
 	keepAlive  = 15 * time.Second
 	// eventPause lets events gather on a busy server.
 	eventPause = 20 * time.Millisecond
@@ -50,6 +52,9 @@ func newEventLog(epoch uint64) *eventLog {
 func (log *eventLog) add(v *state.View, b state.Batch) {
 	old := log.tail.Load()
 	events := old.events[max(0, len(old.events)-keptEvents):]
+	for len(events) > 0 && v.Now-events[0].at > eventLife {
+		events = events[1:]
+	}
 	before := len(events)
 	for _, c := range b.Jobs {
 		if c.Old == nil || c.Old.State != c.New.State || c.Old.Pool != c.New.Pool {

@@ -68,6 +68,12 @@ func TestFilesReloadLive(t *testing.T) {
 			r.file(bad.file, string(good))
 			require.NoError(r.t, r.Reload(r.ctx))
 		}
+
+		r.stop()
+		r.file("budgets.yaml", "groups: {c: {share: 1}}")
+		r.start(0)
+		_, _, metrics := r.raw(http.MethodGet, "/metrics", "")
+		assert.Contains(r.t, metrics, "allot_config_stale 1", "budgets that were refused at the start")
 	})
 }
 

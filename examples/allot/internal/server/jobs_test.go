@@ -228,6 +228,27 @@ func TestHistoryExpires(t *testing.T) {
 	})
 }
 
+func TestKeysAndEventsExpire(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.cfg.History = 8 * time.Minute
+		r.start(1)
+		submit := func() string {
+			got, err := r.Submit(r.ctx, sleeper("", 1, 0), api.SubmitOptions{Key: "k"})
+			require.NoError(r.t, err)
+			r.pass(time.Second)
+			return got.ID
+		}
+		submit()
+		r.pass(7 * time.Minute)
+		assert.Equal(r.t, "1", submit())
+		r.pass(4 * time.Minute)
+		assert.Equal(r.t, "2", submit(), "a key goes with its job")
+		assert.Len(r.t, r.server.Load().leader.Load().events.tail.Load().events, 3, "only the second job's")
+		r.restart(0)
+		assert.Equal(r.t, "2", submit())
+	})
+}
+
 func TestLogs(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.start(2)

@@ -35,6 +35,7 @@ func (l *leader) takeOver() error {
 		if l.st.Seq == 0 {
 			return err
 		}
+		l.metrics.configStale.Set(1)
 		l.log.Error("part of the configuration was not applied", "error", err)
 	}
 	l.openPeers()

@@ -175,5 +175,9 @@ func (s *State) Record(actor, action, object, detail string) {
 }
 
 // Archived drops the finished jobs and the audit log of an earlier view, which
-// are now stored elsewhere.
-func (s *State) Archived(v *View) { s.do(op{Archived: &archivedOp{v.Seq, v.LastAudit}}) }
+// are now stored elsewhere, and the receipts that are older than receiptLife.
+func (s *State) Archived(v *View, receiptLife time.Duration) {
+	if cutoff := s.Now - receiptLife; v.Finished.Len()+len(v.Audit) > 0 || s.hasReceiptBefore(cutoff) {
+		s.do(op{Archived: &archivedOp{v.Seq, v.LastAudit, cutoff}})
+	}
+}

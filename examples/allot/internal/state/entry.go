@@ -49,11 +49,12 @@ type cancelOp struct {
 	At time.Duration `json:"at"`
 }
 
-// archivedOp drops the jobs that had ended by an entry, and the audit log up to
-// a number.
+// archivedOp drops the jobs that had ended by an entry, the audit log up to a
+// number, and the receipts from before a time.
 type archivedOp struct {
-	Seq   uint64 `json:"seq"`
-	Audit uint64 `json:"audit"`
+	Seq      uint64        `json:"seq"`
+	Audit    uint64        `json:"audit"`
+	Receipts time.Duration `json:"receipts,omitzero"`
 }
 
 // Batch is what happened between two calls of [State.Take].
@@ -170,6 +171,9 @@ func (s *State) apply(o *op) error {
 		}
 		for len(s.Audit) > 0 && s.Audit[0].Number <= o.Archived.Audit {
 			s.Audit = s.Audit[1:]
+		}
+		for s.hasReceiptBefore(o.Archived.Receipts) {
+			s.dropReceipt()
 		}
 	default:
 		return errors.New("an operation is unknown, perhaps from a newer release")

@@ -13,12 +13,6 @@ import (
 	"github.com/allot-sched/allot/scheduler"
 )
 
-// A job keeps so many attempts, and fewer if they have more ranks than this.
-const (
-	keptAttempts = 100
-	keptRanks    = 4096
-)
-
 // Submission is what the tasks of an array have in common.
 type Submission struct {
 	User string        `json:"user"`
@@ -64,10 +58,12 @@ type Job struct {
 	ID          ID `json:"id"`
 	*Submission `json:"submission,omitzero"`
 	// Pool and Group are where it is now.
-	Pool     string       `json:"pool"`
-	Group    string       `json:"group"`
-	State    api.JobState `json:"state"`
-	Attempts []Attempt    `json:"attempts,omitzero"`
+	Pool  string       `json:"pool"`
+	Group string       `json:"group"`
+	State api.JobState `json:"state"`
+	// Attempts are the latest, and Earlier sums up the rest.
+	Attempts []Attempt `json:"attempts,omitzero"`
+	Earlier  []Span    `json:"earlier,omitzero"`
 	// CancelledBy is who cancelled it.
 	CancelledBy string        `json:"cancelled_by,omitzero"`
 	Ended       time.Duration `json:"ended,omitzero"`
@@ -202,7 +198,7 @@ func (s *State) observe(pool string, r *scheduler.Record) error {
 	if r.Kind == scheduler.RecordStarted {
 		return s.editJob(id, func(j *Job) {
 			j.State = api.JobRunning
-			j.Attempts = recent(append(j.Attempts, Attempt{Number: r.Attempt, Pool: pool, Ranks: r.Ranks, Started: r.At, ProtectedUntil: r.Until}))
+			j.addAttempt(Attempt{Number: r.Attempt, Pool: pool, Ranks: r.Ranks, Started: r.At, ProtectedUntil: r.Until})
 		})
 	}
 	return s.editRun(id, func(j *Job, a *Attempt) {
@@ -231,11 +227,6 @@ func finalState(j *Job, last *Attempt) api.JobState {
 	default:
 		return api.JobFailed
 	}
-}
-
-func recent(attempts []Attempt) []Attempt {
-	keep := max(1, min(keptAttempts, keptRanks/len(attempts[0].Ranks)))
-	return attempts[max(0, len(attempts)-keep):]
 }
 
 func (s *State) groupMoved(pool, from, to string) error {

@@ -1,8 +1,6 @@
 package state
 
 import (
-	"encoding/base64"
-	"errors"
 	"time"
 
 	"github.com/allot-sched/allot/examples/allot/internal/api"
@@ -80,50 +78,4 @@ type AuditEntry struct {
 	Action string        `json:"action"`
 	Object string        `json:"object"`
 	Detail string        `json:"detail,omitzero"`
-}
-
-// Digest is the start of a hash.
-type Digest [16]byte
-
-// MarshalText implements encoding.TextMarshaler.
-func (d Digest) MarshalText() ([]byte, error) {
-	return base64.RawURLEncoding.AppendEncode(nil, d[:]), nil
-}
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (d *Digest) UnmarshalText(text []byte) error {
-	raw, err := base64.RawURLEncoding.AppendDecode(nil, text)
-	if err != nil || len(raw) != len(d) {
-		return errors.New("a digest is malformed")
-	}
-	*d = Digest(raw)
-	return nil
-}
-
-// Receipt remembers a submission that had an idempotency key.
-type Receipt struct {
-	// Key covers the user and the key, and Body what was asked for.
-	Key  Digest        `json:"key"`
-	Body Digest        `json:"body"`
-	Seq  uint64        `json:"seq"`
-	Jobs int           `json:"jobs"`
-	At   time.Duration `json:"at"`
-}
-
-// Receipts are kept for a day, but no more than so many.
-const (
-	receiptLife  = 24 * time.Hour
-	keptReceipts = 1_000_000
-)
-
-// Receipt returns the receipt with that key, or nil.
-func (s *State) Receipt(key Digest) *Receipt { return s.receiptByKey[key] }
-
-func (s *State) addReceipt(r *Receipt) {
-	for len(s.receipts) > 0 && (len(s.receipts) >= keptReceipts || r.At-s.receipts[0].At > receiptLife) {
-		delete(s.receiptByKey, s.receipts[0].Key)
-		s.receipts = s.receipts[1:]
-	}
-	s.receipts = append(s.receipts, r)
-	s.receiptByKey[r.Key] = r
 }
