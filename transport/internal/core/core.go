@@ -125,7 +125,7 @@ func New(cfg Config, host Host) *Core {
 		peers:    map[netip.AddrPort]*peer{},
 		sessions: map[uint32]*session{},
 		link:     newLink(cfg.LinkRate),
-		memory:   memory{limit: cfg.MaxMemory, peerLimit: cfg.MaxPeerMemory},
+		memory:   newMemory(&cfg),
 		sizes:    newSizes(),
 	}
 }

@@ -60,11 +60,16 @@ func (r *RPC) messageFlag() wire.Flags {
 	return 0
 }
 
+// unasked returns how many bytes of a message come without a grant, going by the first frame to arrive.
+func unasked(f *wire.Frame) int {
+	return min(max(f.Unscheduled, f.Offset+len(f.Bytes)), MaxUnscheduled)
+}
+
 func (c *Core) startReceiving(now time.Duration, r *RPC, f *wire.Frame) {
 	m := &r.in
 	r.state = receiving
 	m.length, m.failed, m.moved, m.lowLevel = f.Length, f.Flags&wire.Failed != 0, now, wire.Top
-	m.granted = min(max(f.Unscheduled, f.Offset+len(f.Bytes)), MaxUnscheduled)
+	m.granted = unasked(f)
 	c.sizes.add(now, m.length, c.unscheduled(r.session))
 	c.memory.open(r)
 	switch {

@@ -232,7 +232,7 @@ func (h *node) requireEmpty() {
 	c, t := h.core, h.net.t
 	t.Helper()
 	require.True(t, c.Idle(), "%+v", c.Stats())
-	require.Equal(t, memory{limit: h.cfg.MaxMemory, peerLimit: h.cfg.MaxPeerMemory}, c.memory)
+	require.Equal(t, newMemory(&h.cfg), c.memory)
 	require.Zero(t, len(c.sendable)+len(c.urgent)+len(c.granter.ranking)+c.granter.incoming)
 	require.Len(t, c.timers, len(c.sessions))
 	for _, s := range c.sessions {

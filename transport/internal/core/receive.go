@@ -148,7 +148,7 @@ func (c *Core) openRequest(now time.Duration, s *session, f *wire.Frame) *RPC {
 		code = wire.NoHandler
 	case c.draining:
 		code = wire.Draining
-	case len(s.requests) >= maxRequests || !c.memory.admitsRequest(s):
+	case len(s.requests) >= maxRequests || !c.memory.admitsRequest(s, f.Length, unasked(f) == f.Length):
 		return nil // The caller's timer will bring it back.
 	}
 	if code != 0 {
