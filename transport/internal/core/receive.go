@@ -131,6 +131,7 @@ func (c *Core) onRequestData(now time.Duration, s *session, f *wire.Frame) {
 	case f.Flags&wire.Fence == 0:
 	case r.state == serving:
 		c.control(s, &wire.Frame{Kind: wire.Busy, ID: f.ID})
+		c.awaitCaller(now, r)
 	default:
 		c.fence(now, r)
 	}

@@ -70,6 +70,7 @@ func (c *Core) begin(now time.Duration, s *session, r *RPC) {
 		c.end(r, fmt.Errorf("%w: its name is %q", ErrWrongName, s.remote.Name))
 		return
 	}
+	r.From = s.remote
 	if n := len(r.out.data); n > s.maxMessage {
 		c.end(r, fmt.Errorf("%w: the request has %d bytes, and the peer's limit is %d", ErrTooLarge, n, s.maxMessage))
 		return
@@ -97,6 +98,8 @@ func (c *Core) Cancel(now time.Duration, r *RPC, err error) {
 	if s != nil {
 		p = s.peer
 		c.control(s, &wire.Frame{Kind: wire.Done, ID: r.id})
+	} else if full := p.current(); full != nil && len(full.calls) >= maxCalls {
+		r.From = full.remote // It waited for room, and not for an answer.
 	}
 	c.end(r, err)
 	c.launch(now, p)
@@ -131,7 +134,8 @@ func (c *Core) deliver(now time.Duration, r *RPC) {
 		c.end(r, nil)
 		return
 	}
-	r.state, r.due = serving, Never
+	r.state = serving
+	c.awaitCaller(now, r)
 	c.handlers++
 	c.stats.CallsServed++
 	r.owner = c.host.Serve(r)

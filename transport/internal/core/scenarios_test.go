@@ -180,8 +180,7 @@ func TestN8LongMessageIsNotStarved(t *testing.T) {
 }
 
 func TestN9Incast(t *testing.T) {
-	cfg := testConfig()
-	cfg.MaxMessage, cfg.MaxMemory, cfg.MaxPeerMemory = 256<<10, 1<<20, 512<<10
+	cfg := tightConfig()
 	n, caller, peers := rack(t, 200, cfg)
 	n.buffer, n.drops = 256<<10, 0 // A tenth of what their unscheduled bytes would come to.
 	var calls []*simCall
@@ -202,4 +201,18 @@ func TestN10HandlerTakesAMinute(t *testing.T) {
 	before := client.core.stats.PacketsSent
 	n.succeed(time.Minute+ms, c)
 	assert.Less(t, client.core.stats.PacketsSent-before, uint64(80))
+}
+
+func TestHandlerLearnsOfACancellationThatWasLost(t *testing.T) {
+	for _, into := range []time.Duration{ms, time.Minute} {
+		n, server, client := pair(t)
+		c := client.call(server, 100, 100)
+		c.work = time.Hour
+		n.run(into)
+		n.loss = 1
+		client.core.Cancel(n.now, &c.rpc, errCancelled)
+		client.pump()
+		n.loss = 0
+		assert.True(t, n.runUntil(3*maxRetry, func() bool { return bool(c.handler) }))
+	}
 }

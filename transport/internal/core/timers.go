@@ -173,13 +173,23 @@ func (c *Core) checkLife(now time.Duration, s *session) (next time.Duration, ali
 	return min(next, s.expires), true
 }
 
+// awaitCaller sets the timer of a request whose handler runs. A caller that still
+// wants the reply asks after it at least once in maxRetry.
+func (c *Core) awaitCaller(now time.Duration, r *RPC) {
+	r.due = now + 2*maxRetry
+	c.wakeBy(r.session, r.due)
+}
+
 // retry acts on an RPC about which nothing has been heard for a while.
 func (c *Core) retry(now time.Duration, r *RPC) {
 	r.backoff = min(r.backoff+1, 100)
 	r.due = now + c.retryAfter(r.session, r.backoff)
-	if r.state == sending {
+	switch r.state {
+	case sending:
 		c.fence(now, r)
-	} else {
+	case serving: // The caller's Done may have been lost. It answers a grant with another.
+		c.control(r.session, &wire.Frame{Kind: wire.Grant, ID: r.id})
+	default:
 		c.checkIncoming(now, r)
 	}
 }
