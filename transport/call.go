@@ -102,11 +102,15 @@ func (e *Endpoint) await(ctx context.Context, c *call) {
 	}
 }
 
-// contextError matches both the context's error and its cause.
+// contextError matches the context's error, and its cause unless that is the
+// error of another call, as in an errgroup: its outcome is not this call's.
 func contextError(ctx context.Context) error {
-	err := ctx.Err()
-	if cause := context.Cause(ctx); !errors.Is(cause, err) {
-		return fmt.Errorf("%w: %w", err, cause)
+	err, cause := ctx.Err(), context.Cause(ctx)
+	switch {
+	case errors.Is(cause, ErrNotSent), errors.Is(cause, ErrOutcomeUnknown), errors.As(cause, new(*RemoteError)):
+		return fmt.Errorf("%w: %s", err, cause.Error())
+	case errors.Is(cause, err):
+		return err
 	}
-	return err
+	return fmt.Errorf("%w: %w", err, cause)
 }
