@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"runtime"
 	"strings"
 	"sync"
@@ -69,7 +70,8 @@ func TestHandlerError(t *testing.T) {
 }
 
 func TestN10HandlerPanics(t *testing.T) {
-	server := open(t, "server", Config{Handler: func(_ context.Context, req *Request) ([]byte, error) {
+	var log bytes.Buffer
+	server := open(t, "server", Config{Logger: slog.New(slog.NewTextHandler(&log, nil)), Handler: func(_ context.Context, req *Request) ([]byte, error) {
 		switch string(req.Body) {
 		case "panic":
 			panic("a secret")
@@ -85,6 +87,7 @@ func TestN10HandlerPanics(t *testing.T) {
 		requireEcho(t, client, peerOf(server), 10)
 	}
 	requireSettled(t, client, server)
+	assert.Contains(t, log.String(), `panic="a secret"`)
 }
 
 func TestN10CallWaitsWithinItsContext(t *testing.T) {
@@ -101,6 +104,32 @@ func TestN10CallWaitsWithinItsContext(t *testing.T) {
 
 	_, err := client.Call(ctx, peerOf(server), nil)
 	requireFailure(t, err, ErrNotSent, context.Canceled)
+}
+
+// As in an errgroup, where the first call to fail cancels the others with its error.
+func TestAnotherCallsErrorAsTheCauseKeepsTheOutcome(t *testing.T) {
+	g := newGate()
+	server, client := open(t, "server", Config{Handler: g.handle}), open(t, "client", Config{})
+	_, unsent := client.Call(t.Context(), Peer{}, nil)
+	for _, cause := range []error{unsent, &RemoteError{"no such job"}} {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		failed := callAsync(ctx, client, peerOf(server))
+		<-g.entered
+		cancel(cause)
+		err := <-failed
+		requireFailure(t, err, ErrOutcomeUnknown, context.Canceled)
+		assert.NotErrorAs(t, err, new(*RemoteError))
+		assert.ErrorContains(t, err, cause.Error())
+	}
+}
+
+func TestARefusedSizeKeepsTheAddress(t *testing.T) {
+	server := open(t, "server", Config{Handler: echo, MaxMessageSize: 10})
+	client := open(t, "client", Config{})
+	_, err := client.Call(t.Context(), peerOf(server), make([]byte, 11))
+	requireFailure(t, err, ErrNotSent, ErrTooLarge)
+	r, _ := client.routes.Load(peerOf(server).Addr)
+	assert.False(t, r.failed, "the next call would try the host's next address")
 }
 
 func TestSizeLimits(t *testing.T) {

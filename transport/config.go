@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
-
-	"github.com/hashicorp/go-hclog"
 
 	"github.com/allot-sched/allot/transport/internal/core"
 	"github.com/allot-sched/allot/transport/internal/udp"
@@ -62,7 +61,16 @@ type Config struct {
 	DSCP []uint8
 
 	// Logger receives handler panics and refused peers. If nil, nothing is logged.
-	Logger hclog.Logger
+	Logger Logger
+}
+
+// Logger takes a message, and then keys and values in turn. Both *slog.Logger
+// and hclog.Logger are one. It must be safe for concurrent use.
+type Logger interface {
+	Debug(msg string, args ...any)
+	Info(msg string, args ...any)
+	Warn(msg string, args ...any)
+	Error(msg string, args ...any)
 }
 
 // complete fills in the defaults and checks the result.
@@ -77,7 +85,7 @@ func (c *Config) complete() error {
 		c.DSCP = []uint8{0, 8, 16, 24, 32, 40, 48, 56}
 	}
 	if c.Logger == nil {
-		c.Logger = hclog.NewNullLogger()
+		c.Logger = slog.New(slog.DiscardHandler)
 	}
 	switch {
 	case c.Identity == nil || c.Identity.roots == nil:

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/puzpuzpuz/xsync/v3"
 
 	"github.com/allot-sched/allot/transport/internal/core"
@@ -19,7 +18,6 @@ import (
 // Endpoint makes and answers calls on one UDP socket.
 type Endpoint struct {
 	cfg     Config
-	log     hclog.Logger
 	socket  udp.Socket
 	started time.Time
 	routes  *xsync.MapOf[string, route]
@@ -45,6 +43,7 @@ type Endpoint struct {
 	alarm     udp.Alarm
 	alarmAt   time.Duration
 	idle      []chan *task
+	dismissal *time.Timer // Ends the idle workers.
 	draining  bool
 	drained   chan struct{} // Closed and cleared when a draining endpoint is idle.
 	closed    bool
@@ -76,7 +75,7 @@ func listen(addr string, cfg Config, opts udp.Options) (*Endpoint, error) {
 		return nil, err
 	}
 	e := &Endpoint{
-		cfg: cfg, log: cfg.Logger, socket: socket, started: time.Now(),
+		cfg: cfg, socket: socket, started: time.Now(),
 		routes: xsync.NewMapOf[string, route](), stopped: make(chan struct{}), backlog: make(chan struct{}, 1),
 		write: socket.Writer(), alarm: alarm, alarmAt: core.Never,
 	}
@@ -144,10 +143,7 @@ func (e *Endpoint) Close() (err error) {
 	e.closing.Do(func() {
 		e.core.Close(e.lock())
 		e.closed = true
-		for _, worker := range e.idle {
-			close(worker)
-		}
-		e.idle = nil
+		e.dismissWorkers()
 		e.sendFarewells()
 		e.mu.Unlock()
 

@@ -61,6 +61,23 @@ func TestCloseEndsCallsAndGoroutines(t *testing.T) {
 	eventually(t, "every goroutine ends", func() bool { return runtime.NumGoroutine() <= before+2 }) // Two are the wait's own.
 }
 
+func TestIdleWorkersEnd(t *testing.T) {
+	t.Parallel()
+	g := newGate()
+	server, client := open(t, "server", Config{Handler: g.handle}), open(t, "client", Config{})
+	for range 20 {
+		callAsync(t.Context(), client, peerOf(server))
+		<-g.entered
+	}
+	close(g.opened)
+	requireSettled(t, client, server)
+	eventually(t, "no worker is kept", func() bool {
+		server.mu.Lock()
+		defer server.mu.Unlock()
+		return len(server.idle) == 0
+	})
+}
+
 func silentPeer(t *testing.T) Peer {
 	conn, err := net.ListenPacket("udp", "127.0.0.1:0")
 	require.NoError(t, err)

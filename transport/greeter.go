@@ -107,6 +107,6 @@ func (g *greeter) DialFailed(addr netip.AddrPort, err error) {
 func (g *greeter) Refused(addr netip.AddrPort, err error) {
 	if now := g.e.now(); now >= g.nextLog {
 		g.nextLog = now + refusalLogInterval
-		g.e.log.Warn("refused a peer", "addr", addr.String(), "error", err)
+		g.e.cfg.Logger.Warn("refused a peer", "addr", addr.String(), "error", err)
 	}
 }

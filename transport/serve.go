@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"runtime/debug"
 	"strings"
+	"time"
 
 	"github.com/allot-sched/allot/transport/internal/core"
 )
@@ -33,8 +34,11 @@ type Request struct {
 // It spares the garbage collector when requests are long.
 func (r *Request) Recycle() { r.recycle = true }
 
-// maxIdleWorkers bounds the goroutines kept for handlers. A new one would have to grow its stack.
-const maxIdleWorkers = 128
+// Goroutines are kept for later handlers, since a new one would have to grow its stack.
+const (
+	maxIdleWorkers = 128
+	maxIdleTime    = time.Second
+)
 
 // panicReply says no more, since a panic's value may hold secrets.
 var panicReply = []byte("the handler panicked")
@@ -91,7 +95,7 @@ func (e *Endpoint) run(t *task, next chan *task) (stay bool) {
 	reply, failed, returned := panicReply, true, false
 	defer func() { // This also runs if the handler calls runtime.Goexit.
 		if !returned {
-			e.log.Error("handler panicked", "from", t.request.From.String(), "panic", recover(), "stack", string(debug.Stack()))
+			e.cfg.Logger.Error("handler panicked", "from", t.request.From.String(), "panic", recover(), "stack", string(debug.Stack()))
 		}
 		t.cancel()
 		now := e.lock()
@@ -100,7 +104,7 @@ func (e *Endpoint) run(t *task, next chan *task) (stay bool) {
 		// A worker that is sending cannot start a request, so it is idle only afterwards.
 		e.gather(now)
 		if stay = returned && !e.closed && len(e.idle) < maxIdleWorkers; stay {
-			e.idle = append(e.idle, next)
+			e.park(next)
 		}
 		e.mu.Unlock()
 	}()
@@ -111,4 +115,26 @@ func (e *Endpoint) run(t *task, next chan *task) (stay bool) {
 	}
 	reply, failed, returned = answer, err != nil, true
 	return stay
+}
+
+// park keeps a worker for up to maxIdleTime, under the lock.
+func (e *Endpoint) park(worker chan *task) {
+	if e.idle = append(e.idle, worker); e.dismissal == nil {
+		e.dismissal = time.AfterFunc(maxIdleTime, func() {
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			e.dismissWorkers()
+		})
+	}
+}
+
+// dismissWorkers ends the idle workers, under the lock.
+func (e *Endpoint) dismissWorkers() {
+	for _, worker := range e.idle {
+		close(worker)
+	}
+	if e.dismissal != nil {
+		e.dismissal.Stop()
+	}
+	e.idle, e.dismissal = nil, nil
 }

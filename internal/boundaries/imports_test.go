@@ -131,7 +131,7 @@ func TestDecidingPackagesDoNotAct(t *testing.T) {
 func TestTransportStandsAlone(t *testing.T) {
 	for _, imported := range reach(t, "transport") {
 		assert.True(t, isStandard(imported) ||
-			under(imported, "./transport/internal", "golang.org/x/sys", "github.com/hashicorp/go-hclog", "github.com/puzpuzpuz/xsync/v3"),
+			under(imported, "./transport/internal", "golang.org/x/sys", "github.com/puzpuzpuz/xsync/v3"),
 			"transport links %s", imported)
 	}
 }
