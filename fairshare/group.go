@@ -11,11 +11,11 @@ import (
 
 // Errors that callers may want to tell apart, with [errors.Is].
 var (
-	ErrNoGroup = errors.New("no such group")
-	ErrExists  = errors.New("group already exists")
+	ErrUnknownGroup   = errors.New("unknown group")
+	ErrDuplicateGroup = errors.New("group exists already")
 )
 
-var errStale = fmt.Errorf("fairshare: %w: the handle is zero, or its group was removed", ErrNoGroup)
+var errStale = fmt.Errorf("fairshare: %w: the handle is zero, or its group was removed", ErrUnknownGroup)
 
 // maxPath bounds a path's length in bytes, and so the depth of the tree.
 const maxPath = 4096
@@ -128,14 +128,14 @@ func (l *Ledger) parentFor(path string) (*node, error) {
 		return nil, fmt.Errorf("fairshare: path %q has an empty name in it", path)
 	}
 	if _, taken := l.byPath[path]; taken {
-		return nil, fmt.Errorf("fairshare: %q: %w", path, ErrExists)
+		return nil, fmt.Errorf("fairshare: %q: %w", path, ErrDuplicateGroup)
 	}
 	if slash < 0 {
 		return l.nodes[0], nil
 	}
 	parent, ok := l.byPath[path[:slash]]
 	if !ok {
-		return nil, fmt.Errorf("fairshare: parent %q of %q: %w", path[:slash], path, ErrNoGroup)
+		return nil, fmt.Errorf("fairshare: parent %q of %q: %w", path[:slash], path, ErrUnknownGroup)
 	}
 	return l.nodes[parent.index], nil
 }

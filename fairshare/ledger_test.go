@@ -57,13 +57,13 @@ func TestMistakesAreErrorsAndChangeNothing(t *testing.T) {
 	}
 	for _, g := range []fairshare.Group{gone, {}} {
 		for _, err := range []error{p.SetShare(g, 1), p.Move(g, "c"), p.Remove(g), start(g, 1, 0, 0)} {
-			assert.ErrorIs(t, err, fairshare.ErrNoGroup)
+			assert.ErrorIs(t, err, fairshare.ErrUnknownGroup)
 		}
 	}
-	assert.ErrorIs(t, add("a/x", 1), fairshare.ErrExists)
-	assert.ErrorIs(t, p.Move(a, "b"), fairshare.ErrExists)
-	assert.ErrorIs(t, add("c/x", 1), fairshare.ErrNoGroup)
-	assert.ErrorIs(t, p.Report(fairshare.Group{}, 1, 0, hour), fairshare.ErrNoGroup)
+	assert.ErrorIs(t, add("a/x", 1), fairshare.ErrDuplicateGroup)
+	assert.ErrorIs(t, p.Move(a, "b"), fairshare.ErrDuplicateGroup)
+	assert.ErrorIs(t, add("c/x", 1), fairshare.ErrUnknownGroup)
+	assert.ErrorIs(t, p.Report(fairshare.Group{}, 1, 0, hour), fairshare.ErrUnknownGroup)
 	for want, err := range map[string]error{
 		"is longer than 4096 bytes": add(strings.Repeat("x", 5000), 1),
 		"would make a path longer":  p.Move(a, strings.Repeat("x", 4095)),
@@ -167,7 +167,7 @@ func TestRankingWithoutCapacityOrShares(t *testing.T) {
 	assert.Equal(t, []string{"large", "small", "nothing", "none"}, p.order("none", "nothing", "small", "large"))
 	assert.True(t, p.leads("small", "nothing"))
 	assert.False(t, p.leads("nothing", "none"))
-	assert.Equal(t, fairshare.Standing{Ratio: fairshare.MaxRatio}, p.standing("nothing"))
+	assert.Equal(t, fairshare.Standing{Ratio: 1e6}, p.standing("nothing"))
 }
 
 func TestNewPoolCountsEightHours(t *testing.T) {

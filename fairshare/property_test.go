@@ -250,7 +250,7 @@ func (tr *trial) checkStandings() {
 		if want.budget > 1e5 {
 			near("ratio", want.rankedUsage/want.budget, got.Ratio, 1e-3*(1+got.Ratio))
 		} else if want.budget == 0 {
-			require.EqualValues(tr, fairshare.MaxRatio, got.Ratio)
+			require.EqualValues(tr, 1e6, got.Ratio)
 		}
 	}
 }
@@ -274,7 +274,7 @@ func (tr *trial) checkOrder() {
 				tr.Fatalf("%s goes before %s: %+v, %+v", a, b, first, second)
 			case tr.busy.Leads(h, g, 0):
 				tr.Fatalf("%s leads %s, but goes after it", b, a)
-			case second.Ratio < fairshare.MaxRatio && math.Abs(margin-1.25) > 1e-6 && tr.busy.Leads(g, h, 25) != (margin > 1.25):
+			case second.Ratio < 1e6 && math.Abs(margin-1.25) > 1e-6 && tr.busy.Leads(g, h, 25) != (margin > 1.25):
 				tr.Fatalf("Leads(%s, %s) is wrong for a margin of %v", a, b, margin)
 			}
 		}

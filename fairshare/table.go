@@ -5,9 +5,7 @@ import (
 	"math/bits"
 )
 
-// MaxRatio is the greatest [Standing.Ratio], and that of a group which is
-// entitled to nothing.
-const MaxRatio = 1_000_000
+const maxRatio = 1_000_000
 
 // A Standing is where a group stands, its descendants included. Amounts are in
 // resource-milliseconds. A stale group has the zero Standing.
@@ -31,7 +29,8 @@ type Standing struct {
 	// than a window.
 	Budget int64 `json:"budget"`
 	// Ratio is its usage over Budget, where usage includes its part of its
-	// parent's from before it held its share.
+	// parent's from before it held its share. It is at most a million, which is
+	// also the ratio of a group that is entitled to nothing.
 	Ratio float64 `json:"ratio"`
 	// Within says that Ratio is at most 1.
 	Within bool `json:"within"`
@@ -98,11 +97,11 @@ func (t *table) standing(g Group) Standing {
 		return Standing{}
 	}
 	const precision = 1 << 22 // Rounding to this makes a third of 24 exactly 8.
-	usage, ratio := max(r.usage, 0), float64(MaxRatio)
+	usage, ratio := max(r.usage, 0), float64(maxRatio)
 	if r.budget > 0 {
 		ratio = float64(r.rankedUsage()) / float64(r.budget)
-		if ratio > MaxRatio {
-			ratio = MaxRatio
+		if ratio > maxRatio {
+			ratio = maxRatio
 		}
 	}
 	return Standing{

@@ -162,7 +162,7 @@ func checkRoles(shape *Shape, workers []Worker) error {
 	if len(shape.roles) == 1 {
 		return nil
 	}
-	var counts [MaxRoles]int32
+	var counts [maxRoles]int32
 	for _, w := range workers {
 		if counts[w.Role]++; int(counts[w.Role]) > shape.roles[w.Role].count {
 			return fmt.Errorf("role %q has more than its %s", shape.request.roleName(w.Role), plural(shape.roles[w.Role].count, "worker"))

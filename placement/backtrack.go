@@ -73,7 +73,7 @@ func (s *search) newBacktracker(budget *int) *backtracker {
 // survey lists the spots of a region, in tree order.
 func (b *backtracker) survey(region bitset, hull span) {
 	s := b.s
-	var fits [MaxRoles]bitset
+	var fits [maxRoles]bitset
 	for r := range s.shape.roles {
 		fits[r] = s.tally(r).fits
 	}

@@ -3,118 +3,146 @@ package placement
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 )
 
-// Reason is a stable code for why a gang does not fit.
-type Reason string
+// ReasonCode is the stable name of a reason that a gang does not fit. Later
+// releases may add codes.
+type ReasonCode string
 
 // The reasons. Need and Have count workers unless another unit is named.
 const (
-	// Fits means that the gang does fit.
-	Fits Reason = ""
-	// UnknownShape: the shape is of another cluster, or has been forgotten.
-	UnknownShape Reason = "unknown-shape"
-	// NoSuchTier: the topology lacks the Tier that the request names.
-	NoSuchTier Reason = "no-such-tier"
-	// Unmatched: there is room, but the role's selector, tolerations or list of
+	// ReasonUnknownShape: the shape is of another cluster, or has been forgotten.
+	ReasonUnknownShape ReasonCode = "unknown-shape"
+	// ReasonNoSuchTier: the topology lacks the Tier that the request names.
+	ReasonNoSuchTier ReasonCode = "no-such-tier"
+	// ReasonUnmatched: there is room, but the role's selector, tolerations or list of
 	// nodes to avoid rule it out.
-	Unmatched Reason = "unmatched"
-	// TooFewGPUs: too few GPUs are free. Need and Have count GPUs.
-	TooFewGPUs Reason = "too-few-gpus"
-	// Fragmented: enough GPUs are free, but too few nodes have all that one
+	ReasonUnmatched ReasonCode = "unmatched"
+	// ReasonTooFewGPUs: too few GPUs are free. Need and Have count GPUs.
+	ReasonTooFewGPUs ReasonCode = "too-few-gpus"
+	// ReasonFragmented: enough GPUs are free, but too few nodes have all that one
 	// worker needs. Resource names what they lack most.
-	Fragmented Reason = "fragmented"
-	// OutOfScope: it would fit but for the scope's Avoid or Only.
-	OutOfScope Reason = "out-of-scope"
-	// TooSpread: it would fit but for the scope's MaxLeaves. Need and Have count
+	ReasonFragmented ReasonCode = "fragmented"
+	// ReasonOutOfScope: it would fit but for the scope's Avoid or Only.
+	ReasonOutOfScope ReasonCode = "out-of-scope"
+	// ReasonTooSpread: it would fit but for the scope's MaxLeaves. Need and Have count
 	// leaves.
-	TooSpread Reason = "too-spread"
-	// NotExclusive: idle domains of the Tier have too little room.
-	NotExclusive Reason = "not-exclusive"
-	// MixedLabel: no one value of the Label has enough room.
-	MixedLabel Reason = "mixed-label"
-	// NoDomain: no one domain of the Tier, or without a Tier no one fabric, has
+	ReasonTooSpread ReasonCode = "too-spread"
+	// ReasonNotExclusive: idle domains of the Tier have too little room.
+	ReasonNotExclusive ReasonCode = "not-exclusive"
+	// ReasonMixedLabel: no one value of the Label has enough room.
+	ReasonMixedLabel ReasonCode = "mixed-label"
+	// ReasonNoDomain: no one domain of the Tier, or without a Tier no one fabric, has
 	// enough room. Domain has the most.
-	NoDomain Reason = "no-domain"
-	// NoSegments: domains of the Tier hold too few whole segments. Need and Have
+	ReasonNoDomain ReasonCode = "no-domain"
+	// ReasonNoSegments: domains of the Tier hold too few whole segments. Need and Have
 	// count segments.
-	NoSegments Reason = "no-segments"
-	// NoCombination: each need can be met alone, and not all together.
-	NoCombination Reason = "no-combination"
-	// SearchLimit: the search for several roles ran out of budget, so the gang
+	ReasonNoSegments ReasonCode = "no-segments"
+	// ReasonNoCombination: each need can be met alone, and not all together.
+	ReasonNoCombination ReasonCode = "no-combination"
+	// ReasonSearchLimit: the search for several roles ran out of budget, so the gang
 	// may fit after all.
-	SearchLimit Reason = "search-limit"
+	ReasonSearchLimit ReasonCode = "search-limit"
 )
 
-// Blocked explains why a gang does not fit. Reason says which fields are set.
+// Blocked explains why a gang does not fit. Code says which fields are set.
 type Blocked struct {
-	Reason   Reason `json:"reason"`
-	Role     string `json:"role,omitzero"` // its name or else its index; empty for an only role without a name
-	Selector string `json:"selector,omitzero"`
-	Resource string `json:"resource,omitzero"` // "GPUs", "milli-CPU", "bytes of memory", "nodes", "whole nodes" or a named one
-	Label    string `json:"label,omitzero"`
-	Tier     string `json:"tier,omitzero"`
-	Domain   string `json:"domain,omitzero"`
-	Need     int    `json:"need,omitzero"`
-	Have     int    `json:"have,omitzero"`
+	Code     ReasonCode `json:"code"`
+	Role     string     `json:"role,omitzero"` // its name or else its index; empty for an only role without a name
+	Selector string     `json:"selector,omitzero"`
+	Resource string     `json:"resource,omitzero"` // "gpu", "cpu", "memory", "node", "whole-node" or a named one
+	Label    string     `json:"label,omitzero"`
+	Tier     string     `json:"tier,omitzero"`
+	Domain   string     `json:"domain,omitzero"`
+	Need     int        `json:"need,omitzero"`
+	Have     int        `json:"have,omitzero"`
 
 	// Each is how much of Resource a worker needs, and Most is the most that is
-	// left on a node that has too little.
+	// left on a node that has too little, in the units of [Resources].
 	Each int64 `json:"each,omitzero"`
 	Most int64 `json:"most,omitzero"`
 }
 
-// Error is String.
-func (b *Blocked) Error() string { return b.String() }
+// The values of Blocked.Resource, beside the named resources.
+const (
+	resourceGPU       = "gpu"
+	resourceCPU       = "cpu"
+	resourceMemory    = "memory"
+	resourceNode      = "node"
+	resourceWholeNode = "whole-node"
+)
 
-// String gives the explanation as a phrase.
-func (b Blocked) String() string {
+// Error gives the explanation as a phrase, whose wording may change.
+func (b *Blocked) Error() string {
 	if b.Role != "" {
 		return fmt.Sprintf("role %q: %s", b.Role, b.cause())
 	}
 	return b.cause()
 }
 
-func (b Blocked) cause() string {
+func (b *Blocked) cause() string {
 	room := fmt.Sprintf("room for %d of %s", b.Have, plural(b.Need, "worker"))
-	switch b.Reason {
-	case Fits:
-		return "it fits"
-	case UnknownShape:
+	switch b.Code {
+	case ReasonUnknownShape:
 		return errUnknownShape.Error()
-	case NoSuchTier:
+	case ReasonNoSuchTier:
 		return fmt.Sprintf("the topology has no %s domains", b.Tier)
-	case Unmatched:
+	case ReasonUnmatched:
 		if b.Selector == "" {
 			return "nodes that it tolerates and does not avoid have " + room
 		}
 		return fmt.Sprintf("nodes that match %q and admit it have %s", b.Selector, room)
-	case TooFewGPUs:
+	case ReasonTooFewGPUs:
 		return fmt.Sprintf("it needs %s, and there is room for %d", plural(b.Need, "GPU"), b.Have)
-	case Fragmented:
+	case ReasonFragmented:
 		if b.Each == 0 {
-			return fmt.Sprintf("the nodes have %s, for lack of %s", room, b.Resource)
+			return fmt.Sprintf("the nodes have %s, for lack of %ss", room, strings.ReplaceAll(b.Resource, "-", " "))
 		}
-		return fmt.Sprintf("the nodes have %s: each needs %d %s, and at most %d is left on a node", room, b.Each, b.Resource, b.Most)
-	case OutOfScope:
+		return fmt.Sprintf("the nodes have %s: each needs %s, and the most left on a node is %s", room, b.amount(b.Each), b.amount(b.Most))
+	case ReasonOutOfScope:
 		return "the room that it needs is on nodes that it may not use now"
-	case TooSpread:
+	case ReasonTooSpread:
 		return fmt.Sprintf("it would span %d leaves, and may span %d", b.Need, b.Have)
-	case NotExclusive:
+	case ReasonNotExclusive:
 		return fmt.Sprintf("idle %s domains have %s", b.Tier, room)
-	case MixedLabel:
+	case ReasonMixedLabel:
 		return fmt.Sprintf("the best nodes with one value of label %q have %s", b.Label, room)
-	case NoDomain:
+	case ReasonNoDomain:
 		return fmt.Sprintf("the best %s has %s", strings.TrimSpace(cmp.Or(b.Tier, "network")+" domain "+b.Domain), room)
-	case NoSegments:
+	case ReasonNoSegments:
 		return fmt.Sprintf("%s domains have room for %d of %s", b.Tier, b.Have, plural(b.Need, "segment"))
-	case SearchLimit:
+	case ReasonSearchLimit:
 		return "the search for a place for all its roles ran out of budget"
-	case NoCombination:
+	case ReasonNoCombination:
 		return "its roles and constraints can each be met, but not together"
 	}
-	return string(b.Reason)
+	return string(b.Code)
+}
+
+// amount writes some of b.Resource in the unit that people ask for it in.
+func (b *Blocked) amount(n int64) string {
+	switch b.Resource {
+	case resourceGPU:
+		return plural(int(n), "GPU")
+	case resourceCPU:
+		if n%1000 == 0 {
+			return plural(int(n/1000), "CPU")
+		}
+		return fmt.Sprintf("%s CPUs", strconv.FormatFloat(float64(n)/1000, 'f', -1, 64))
+	case resourceMemory:
+		// Each is rounded up and Most down, so that they never look alike.
+		size, unit := int64(1<<30), "GiB"
+		if b.Each%size != 0 || n < size {
+			size, unit = 1<<20, "MiB"
+		}
+		if n == b.Each {
+			n += size - 1
+		}
+		return fmt.Sprintf("%d %s of memory", n/size, unit)
+	}
+	return fmt.Sprintf("%d of %q", n, b.Resource)
 }
 
 func plural(n int, noun string) string {

@@ -14,8 +14,8 @@ func (c *Cluster) Check(shape *Shape) error {
 	if e.checked != c.edition {
 		e.checked, e.checkErr = c.edition, nil
 		if s := c.begin(&c.empty, shape, 0); c.Len() > 0 && !s.find(Scope{}) {
-			if b := s.diagnose(); b.Reason != SearchLimit {
-				e.checkErr = fmt.Errorf("it would not fit even on the empty cluster: %w", &b)
+			if b := s.diagnose(); b.Code != ReasonSearchLimit {
+				e.checkErr = fmt.Errorf("it would not fit even on the empty cluster: %w", b)
 			}
 		}
 	}
@@ -49,10 +49,10 @@ func (c *Cluster) fewestLeaves(st *state, shape *Shape, scope Scope) int {
 	return fewest
 }
 
-// Fits reports whether Find would succeed if every allocation were released.
-// Unlike Check, it minds closed nodes, bad GPUs and what others hold. It reads
-// every node.
-func (c *Cluster) Fits(shape *Shape, scope Scope) bool {
+// FitsIfEmptied reports whether Find would succeed if every allocation were
+// released. Unlike Check, it minds closed nodes, bad GPUs and what others hold.
+// It reads every node.
+func (c *Cluster) FitsIfEmptied(shape *Shape, scope Scope) bool {
 	if c.entry(shape) == nil {
 		return false
 	}

@@ -1,36 +1,36 @@
 package placement
 
-// Explain says why Find fails, or returns the Reason Fits. It may read every
+// Explain says why Find fails, or returns nil if it succeeds. It may read every
 // node, so call it when somebody asks.
-func (c *Cluster) Explain(shape *Shape, scope Scope) Blocked {
+func (c *Cluster) Explain(shape *Shape, scope Scope) *Blocked {
 	if c.entry(shape) == nil {
-		return Blocked{Reason: UnknownShape}
+		return &Blocked{Code: ReasonUnknownShape}
 	}
 	if c.begin(&c.live, shape, scope.MaxLeaves).find(scope) {
-		return Blocked{}
+		return nil
 	}
 	if s := c.begin(&c.live, shape, 0); scope.MaxLeaves > 0 && s.find(scope) {
-		return Blocked{Reason: TooSpread, Need: c.fewestLeaves(&c.live, shape, scope), Have: scope.MaxLeaves}
+		return &Blocked{Code: ReasonTooSpread, Need: c.fewestLeaves(&c.live, shape, scope), Have: scope.MaxLeaves}
 	}
 	s := c.begin(&c.live, shape, 0)
 	if s.find(Scope{}) {
-		return Blocked{Reason: OutOfScope}
+		return &Blocked{Code: ReasonOutOfScope}
 	}
 	return s.diagnose()
 }
 
 // diagnose names the first need that a failed search without a scope cannot meet.
-func (s *search) diagnose() Blocked {
+func (s *search) diagnose() *Blocked {
 	shape := s.shape
 	if t := s.missingTier(); t != noTier {
-		return Blocked{Reason: NoSuchTier, Tier: t.String()}
+		return &Blocked{Code: ReasonNoSuchTier, Tier: t.String()}
 	}
 	if free := s.st.freeGPUs; shape.total.GPUs > free {
-		return Blocked{Reason: TooFewGPUs, Need: shape.total.GPUs, Have: free}
+		return &Blocked{Code: ReasonTooFewGPUs, Need: shape.total.GPUs, Have: free}
 	}
-	for _, explain := range []func(int) Blocked{s.diagnoseNodes, s.diagnoseDomains} {
+	for _, explain := range []func(int) *Blocked{s.diagnoseNodes, s.diagnoseDomains} {
 		for r := range shape.roles {
-			if b := explain(r); b.Reason != Fits {
+			if b := explain(r); b != nil {
 				b.Role = shape.request.roleName(r)
 				if shape.form == uneven && shape.request.Roles[r].Name == "" {
 					b.Role = ""
@@ -40,9 +40,9 @@ func (s *search) diagnose() Blocked {
 		}
 	}
 	if s.gaveUp {
-		return Blocked{Reason: SearchLimit}
+		return &Blocked{Code: ReasonSearchLimit}
 	}
-	return Blocked{Reason: NoCombination}
+	return &Blocked{Code: ReasonNoCombination}
 }
 
 func (s *search) missingTier() tier {
@@ -68,10 +68,10 @@ func (s *search) roomNeeded(r int) int {
 }
 
 // diagnoseNodes asks whether enough nodes can take a role, wherever they are.
-func (s *search) diagnoseNodes(r int) Blocked {
-	b := Blocked{Need: s.roomNeeded(r), Have: int(s.tally(r).total)}
+func (s *search) diagnoseNodes(r int) *Blocked {
+	b := &Blocked{Need: s.roomNeeded(r), Have: int(s.tally(r).total)}
 	if b.Have >= b.Need {
-		return Blocked{}
+		return nil
 	}
 	k := &s.c.kinds.items[s.shape.roles[r].kind]
 	f := s.c.filterOf(k)
@@ -87,17 +87,17 @@ func (s *search) diagnoseNodes(r int) Blocked {
 		}
 	}
 	if anywhere >= b.Need || !matched && anywhere > 0 {
-		b.Reason, b.Selector = Unmatched, f.spec.Selector.String()
+		b.Code, b.Selector = ReasonUnmatched, f.spec.Selector.String()
 		return b
 	}
 	// Nodes that lack GPUs are mostly just busy; any other lack is the news.
-	b.Reason, b.Resource = Fragmented, "nodes"
-	worst := lacks["GPUs"]
+	b.Code, b.Resource = ReasonFragmented, resourceNode
+	worst := lacks[resourceGPU]
 	if worst.nodes > 0 {
-		b.Resource, worst.nodes = "GPUs", 0
+		b.Resource, worst.nodes = resourceGPU, 0
 	}
 	for _, name := range sortedKeys(lacks) {
-		if name != "GPUs" && name != "" && lacks[name].nodes > worst.nodes {
+		if name != resourceGPU && name != "" && lacks[name].nodes > worst.nodes {
 			b.Resource, worst = name, lacks[name]
 		}
 	}
@@ -120,9 +120,9 @@ func (k *kind) scarcest(n *node) (name string, each, left int64) {
 		return "", 0, 0
 	}
 	if k.whole && (n.workers > 0 || n.lent) {
-		return "whole nodes", 0, 0
+		return resourceWholeNode, 0, 0
 	}
-	needs := append([]namedAmount{{"GPUs", int64(k.gpus)}, {"milli-CPU", k.cpu}, {"bytes of memory", k.memory}}, k.named...)
+	needs := append([]namedAmount{{resourceGPU, int64(k.gpus)}, {resourceCPU, k.cpu}, {resourceMemory, k.memory}}, k.named...)
 	has := []int64{int64(n.free), n.cpu, n.memory}
 	for _, r := range k.named {
 		has = append(has, n.named[r.name])
@@ -136,14 +136,14 @@ func (k *kind) scarcest(n *node) (name string, each, left int64) {
 }
 
 // diagnoseDomains asks whether a role's room lies together as it must.
-func (s *search) diagnoseDomains(r int) Blocked {
+func (s *search) diagnoseDomains(r int) *Blocked {
 	shape, ro, t, need := s.shape, &s.shape.roles[r], s.tally(r), s.roomNeeded(r)
 	s.masks.depth = 0
 	var mask bitset
 	if shape.exclusive != noTier {
 		mask = s.idle(nil, shape.exclusive)
 		if have := int(t.roomAnywhere(s.l, mask)); have < need {
-			return Blocked{Reason: NotExclusive, Tier: shape.exclusive.String(), Need: need, Have: have}
+			return &Blocked{Code: ReasonNotExclusive, Tier: shape.exclusive.String(), Need: need, Have: have}
 		}
 	}
 	if label := shape.request.SameLabel; label != "" {
@@ -153,7 +153,7 @@ func (s *search) diagnoseDomains(r int) Blocked {
 			s.masks.pop()
 		}
 		if have < need {
-			return Blocked{Reason: MixedLabel, Label: label, Need: need, Have: have}
+			return &Blocked{Code: ReasonMixedLabel, Label: label, Need: need, Have: have}
 		}
 	}
 	if ro.within != noTier {
@@ -162,19 +162,19 @@ func (s *search) diagnoseDomains(r int) Blocked {
 			return b
 		}
 		if want := ro.count / ro.segment; segments < want {
-			return Blocked{Reason: NoSegments, Tier: b.Tier, Need: want, Have: segments}
+			return &Blocked{Code: ReasonNoSegments, Tier: b.Tier, Need: want, Have: segments}
 		}
 	}
 	if b, _ := s.bestDomain(t, mask, shape.within, need); b.Have < b.Need {
 		return b
 	}
-	return Blocked{}
+	return nil
 }
 
 // bestDomain describes the domain of a tier with the most room, and counts how
 // often all of them together hold a need. Without a tier it looks at the roots.
-func (s *search) bestDomain(t *tally, mask bitset, at tier, need int) (b Blocked, times int) {
-	b = Blocked{Reason: NoDomain, Tier: at.String(), Need: need}
+func (s *search) bestDomain(t *tally, mask bitset, at tier, need int) (b *Blocked, times int) {
+	b = &Blocked{Code: ReasonNoDomain, Tier: at.String(), Need: need}
 	lv := &s.l.levels[s.l.tiers-1]
 	if at != noTier {
 		lv = &s.l.levels[s.l.level(at)]

@@ -139,7 +139,7 @@ func TestExplain(t *testing.T) {
 	model := func(name, value string, path ...string) topology.Node {
 		return topology.Node{Name: name, Path: path, Labels: map[string]string{"model": value}}
 	}
-	c := clustertest.Of(t, placement.Resources{GPUs: 8, Memory: 100},
+	c := clustertest.Of(t, placement.Resources{GPUs: 8, MilliCPU: 4000, Memory: 100 << 30, Named: map[string]int64{"rdma": 1}},
 		model("a", "x", "r1", "s"), model("b", "y", "r1", "s"), model("c", "x", "r2", "s"), model("d", "y", "r2", "s"))
 	clustertest.Occupy(t, c, 4, "b", "c")
 	var avoid placement.NodeSet
@@ -148,32 +148,38 @@ func TestExplain(t *testing.T) {
 	for _, tc := range []struct {
 		request placement.Request
 		scope   placement.Scope
-		reason  placement.Reason
+		reason  placement.ReasonCode
 		text    string
 	}{
-		{placement.Gang(16, 8), placement.Scope{}, placement.Fits, "it fits"},
-		{placement.Gang(32, 8), placement.Scope{}, placement.TooFewGPUs, "it needs 32 GPUs, and there is room for 24"},
-		{placement.Gang(24, 8), placement.Scope{}, placement.Fragmented, "the nodes have room for 2 of 3 workers: each needs 8 GPUs, and at most 4 is left on a node"},
-		{placement.Gang(19, 8), placement.Scope{}, placement.Fragmented, "the nodes have room for 2 of 3 workers: each needs 6 GPUs, and at most 4 is left on a node"},
-		{roles(placement.Role{Count: 5, Each: placement.Resources{Memory: 60}}), placement.Scope{}, placement.Fragmented,
-			"the nodes have room for 4 of 5 workers: each needs 60 bytes of memory, and at most 40 is left on a node"},
-		{roles(placement.Role{Count: 3, WholeNode: true}), placement.Scope{}, placement.Fragmented, "the nodes have room for 2 of 3 workers, for lack of whole nodes"},
-		{roles(placement.Role{Count: 1, Each: eightGPUs, Avoid: []string{"a", "d"}}), placement.Scope{}, placement.Unmatched,
+		{placement.Gang(32, 8), placement.Scope{}, placement.ReasonTooFewGPUs, "it needs 32 GPUs, and there is room for 24"},
+		{placement.Gang(24, 8), placement.Scope{}, placement.ReasonFragmented, "the nodes have room for 2 of 3 workers: each needs 8 GPUs, and the most left on a node is 4 GPUs"},
+		{placement.Gang(19, 8), placement.Scope{}, placement.ReasonFragmented, "the nodes have room for 2 of 3 workers: each needs 6 GPUs, and the most left on a node is 4 GPUs"},
+		{roles(placement.Role{Count: 5, Each: placement.Resources{Memory: 60 << 30}}), placement.Scope{}, placement.ReasonFragmented,
+			"the nodes have room for 4 of 5 workers: each needs 60 GiB of memory, and the most left on a node is 40 GiB of memory"},
+		{roles(placement.Role{Count: 1, Each: placement.Resources{Memory: 100<<30 + 1}}), placement.Scope{}, placement.ReasonFragmented,
+			"the nodes have room for 0 of 1 worker: each needs 102401 MiB of memory, and the most left on a node is 102400 MiB of memory"},
+		{roles(placement.Role{Count: 1, Each: placement.Resources{MilliCPU: 4500}}), placement.Scope{}, placement.ReasonFragmented,
+			"the nodes have room for 0 of 1 worker: each needs 4.5 CPUs, and the most left on a node is 4 CPUs"},
+		{roles(placement.Role{Count: 1, Each: placement.Resources{Named: map[string]int64{"rdma": 2}}}), placement.Scope{}, placement.ReasonFragmented,
+			`the nodes have room for 0 of 1 worker: each needs 2 of "rdma", and the most left on a node is 1 of "rdma"`},
+		{roles(placement.Role{Count: 3, WholeNode: true}), placement.Scope{}, placement.ReasonFragmented, "the nodes have room for 2 of 3 workers, for lack of whole nodes"},
+		{roles(placement.Role{Count: 1, Each: eightGPUs, Avoid: []string{"a", "d"}}), placement.Scope{}, placement.ReasonUnmatched,
 			"nodes that it tolerates and does not avoid have room for 0 of 1 worker"},
-		{placement.Gang(16, 8), placement.Scope{Avoid: &avoid}, placement.OutOfScope, "the room that it needs is on nodes that it may not use now"},
-		{placement.Gang(16, 8), placement.Scope{MaxLeaves: 1}, placement.TooSpread, "it would span 2 leaves, and may span 1"},
-		{placement.Request{Roles: two, Within: "tier-0"}, placement.Scope{}, placement.NoDomain, "the best tier-0 domain r1 has room for 1 of 2 workers"},
-		{placement.Request{Roles: two, Within: "tier-2"}, placement.Scope{}, placement.NoSuchTier, "the topology has no tier-2 domains"},
-		{placement.Request{Roles: two, Exclusive: "tier-0"}, placement.Scope{}, placement.NotExclusive, "idle tier-0 domains have room for 0 of 2 workers"},
-		{placement.Request{Roles: two, SameLabel: "model"}, placement.Scope{}, placement.MixedLabel,
+		{placement.Gang(16, 8), placement.Scope{Avoid: &avoid}, placement.ReasonOutOfScope, "the room that it needs is on nodes that it may not use now"},
+		{placement.Gang(16, 8), placement.Scope{MaxLeaves: 1}, placement.ReasonTooSpread, "it would span 2 leaves, and may span 1"},
+		{placement.Request{Roles: two, Within: "tier-0"}, placement.Scope{}, placement.ReasonNoDomain, "the best tier-0 domain r1 has room for 1 of 2 workers"},
+		{placement.Request{Roles: two, Within: "tier-2"}, placement.Scope{}, placement.ReasonNoSuchTier, "the topology has no tier-2 domains"},
+		{placement.Request{Roles: two, Exclusive: "tier-0"}, placement.Scope{}, placement.ReasonNotExclusive, "idle tier-0 domains have room for 0 of 2 workers"},
+		{placement.Request{Roles: two, SameLabel: "model"}, placement.Scope{}, placement.ReasonMixedLabel,
 			`the best nodes with one value of label "model" have room for 1 of 2 workers`},
-		{roles(two[0], placement.Role{Count: 1, Each: placement.Resources{GPUs: 5}}), placement.Scope{}, placement.NoCombination,
+		{roles(two[0], placement.Role{Count: 1, Each: placement.Resources{GPUs: 5}}), placement.Scope{}, placement.ReasonNoCombination,
 			"its roles and constraints can each be met, but not together"},
 	} {
 		b := c.Explain(compile(t, c, tc.request), tc.scope)
-		assert.Equal(t, tc.reason, b.Reason, tc.text)
-		assert.Equal(t, tc.text, b.String())
+		assert.Equal(t, tc.reason, b.Code, tc.text)
+		assert.Equal(t, tc.text, b.Error())
 	}
+	assert.Nil(t, c.Explain(compile(t, c, placement.Gang(16, 8)), placement.Scope{}))
 }
 
 func TestSearchSaysWhenItRanOut(t *testing.T) {
@@ -185,7 +191,7 @@ func TestSearchSaysWhenItRanOut(t *testing.T) {
 	c, err := placement.New(nil, nodes)
 	require.NoError(t, err)
 	r := roles(placement.Role{Count: 20, Each: placement.Resources{Memory: 90}}, placement.Role{Count: 21, Each: placement.Resources{Memory: 80}})
-	assert.Equal(t, placement.SearchLimit, refusal(t, c, r).Reason)
+	assert.Equal(t, placement.ReasonSearchLimit, refusal(t, c, r).Code)
 	assert.NoError(t, c.Check(compile(t, c, r)), "what is not proved impossible may wait")
 }
 

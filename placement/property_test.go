@@ -75,7 +75,7 @@ func TestFindAgreesWithBruteForce(t *testing.T) {
 			require.False(t, w.Fits(request, named), "refused although it fits: %v", q)
 			require.Empty(t, p.Workers)
 		}
-		require.Equal(t, found, w.Cluster.Explain(shape, scope).Reason == placement.Fits, "%v", q)
+		require.Equal(t, found, w.Cluster.Explain(shape, scope) == nil, "%v", q)
 		w.Cluster.Forget(shape)
 	})
 	require.Greater(t, answers[true], answers[false]/3, "too few requests fit for the test to mean much")
@@ -110,7 +110,7 @@ func TestAnswersAboutTheEmptyCluster(t *testing.T) {
 		scope, named := w.RandomScope()
 		shape, q := w.Compile(request), question{w, request, named}
 		idle := clustertest.Reference{Tree: w.Tree, Nodes: w.Nodes}
-		require.Equal(t, idle.Fits(request, named), w.Cluster.Fits(shape, scope), "%v", q)
+		require.Equal(t, idle.Fits(request, named), w.Cluster.FitsIfEmptied(shape, scope), "%v", q)
 
 		ideal := clustertest.Reference{Tree: w.Tree}
 		for _, n := range w.Nodes {

@@ -76,8 +76,7 @@ func (c *Cluster) Place(r Request) (Allocation, error) {
 	defer c.Forget(shape)
 	var p Placement
 	if !c.Find(shape, Scope{}, &p) {
-		blocked := c.Explain(shape, Scope{})
-		return Allocation{}, &blocked
+		return Allocation{}, c.Explain(shape, Scope{})
 	}
 	return c.Take(shape, &p)
 }

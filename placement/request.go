@@ -17,7 +17,8 @@ const (
 	SubDomain   = "sub-domain"
 )
 
-// Request describes a gang: workers that start together or not at all.
+// Request describes a gang: workers that start together or not at all. It has at
+// most 64 roles and 1,048,576 workers.
 type Request struct {
 	Roles []Role `json:"roles"`
 
@@ -135,8 +136,8 @@ func validateTiers(names ...string) error {
 // Validate reports whether Compile would accept the request. Whether it fits a
 // given cluster is a question for [Cluster.Check].
 func (r Request) Validate() error {
-	if len(r.Roles) == 0 || len(r.Roles) > MaxRoles {
-		return fmt.Errorf("request has %d roles: want 1 to %d", len(r.Roles), MaxRoles)
+	if len(r.Roles) == 0 || len(r.Roles) > maxRoles {
+		return fmt.Errorf("request has %d roles: want 1 to %d", len(r.Roles), maxRoles)
 	}
 	workers := 0
 	for i := range r.Roles {
@@ -153,8 +154,8 @@ func (r Request) Validate() error {
 		}
 		workers += role.Count
 	}
-	if workers > MaxWorkers {
-		return fmt.Errorf("request has %d workers: the limit is %d", workers, MaxWorkers)
+	if workers > maxWorkers {
+		return fmt.Errorf("request has %d workers: the limit is %d", workers, maxWorkers)
 	}
 	return validateTiers(r.Within, r.Prefer, r.Exclusive)
 }
@@ -168,8 +169,8 @@ func (r Request) roleName(i int) string {
 }
 
 func (r *Role) validate() error {
-	if r.Count < 1 || r.Count > MaxWorkers {
-		return fmt.Errorf("%d workers: want 1 to %d", r.Count, MaxWorkers)
+	if r.Count < 1 || r.Count > maxWorkers {
+		return fmt.Errorf("%d workers: want 1 to %d", r.Count, maxWorkers)
 	}
 	if r.Segment < 0 || r.Segment > 0 && r.Count%r.Segment != 0 {
 		return fmt.Errorf("segments of %d do not divide %d workers", r.Segment, r.Count)

@@ -59,7 +59,7 @@ func TestShapesAreInternedAndCounted(t *testing.T) {
 	c.Forget(shape)
 	compile(t, c, placement.Gang(2, 8)) // takes over its number
 	assert.False(t, c.Find(shape, placement.Scope{}, &p))
-	assert.Equal(t, placement.UnknownShape, c.Explain(shape, placement.Scope{}).Reason)
+	assert.Equal(t, placement.ReasonUnknownShape, c.Explain(shape, placement.Scope{}).Code)
 	assert.Error(t, c.Check(nil))
 }
 

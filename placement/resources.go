@@ -10,11 +10,13 @@ import (
 	"strconv"
 )
 
-// Limits on what a cluster accepts. Input past them is an error.
+// MaxGPUsPerNode is the most GPUs that a node may have: what a [GPUSet] holds.
+const MaxGPUsPerNode = 64
+
+// Limits on one request. They are not exported, so that they can be raised.
 const (
-	MaxGPUsPerNode = 64
-	MaxRoles       = 64
-	MaxWorkers     = 1 << 20 // in one request
+	maxRoles   = 64
+	maxWorkers = 1 << 20
 )
 
 // maxAmount bounds CPU, memory and named amounts, so that a node's books

@@ -108,7 +108,7 @@ func (s *search) countRoom(out []Domain, level int, mask bitset) {
 		}
 		return
 	}
-	var tallies [MaxRoles]*tally
+	var tallies [maxRoles]*tally
 	for r := range s.shape.roles {
 		tallies[r] = s.tally(r)
 	}

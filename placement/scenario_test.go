@@ -24,12 +24,12 @@ func place(t *testing.T, c *placement.Cluster, r placement.Request) []string {
 }
 
 // refusal returns why a request does not fit.
-func refusal(t *testing.T, c *placement.Cluster, r placement.Request) placement.Blocked {
+func refusal(t *testing.T, c *placement.Cluster, r placement.Request) *placement.Blocked {
 	t.Helper()
 	_, err := c.Place(r)
 	var blocked *placement.Blocked
 	require.ErrorAs(t, err, &blocked)
-	return *blocked
+	return blocked
 }
 
 func within(tier string, r placement.Request) placement.Request {
@@ -93,7 +93,7 @@ func TestP7NodeWithoutARackTakesWorkThatNeedsNone(t *testing.T) {
 		assert.True(t, c.Domains(nil, "tier-0", nil, placement.Scope{})[c.DomainOf(id(t, c, "d"), "tier-0")].StandIn)
 		assert.Equal(t, []string{"a", "b", "c", "d"}, place(t, c.Clone(), placement.Gang(32, 8)))
 		assert.Equal(t, []string{"a", "b", "c"}, place(t, c, placement.Gang(24, 8)))
-		assert.Equal(t, placement.NoDomain, refusal(t, c, within("tier-0", placement.Gang(8, 8))).Reason)
+		assert.Equal(t, placement.ReasonNoDomain, refusal(t, c, within("tier-0", placement.Gang(8, 8))).Code)
 		assert.Equal(t, []string{"d"}, place(t, c, placement.Gang(8, 8)))
 	}
 }
@@ -121,7 +121,7 @@ func TestP9Segments(t *testing.T) {
 	assert.Equal(t, map[int]int{0: 16, 1: 16, 2: 16, 3: 16, 4: 16, 5: 16, 6: 16, 7: 16}, racks)
 
 	assert.Equal(t, "accelerator domains have room for 2 of 3 segments",
-		refusal(t, c, roles(placement.Role{Count: 48, Each: eightGPUs, Segment: 16})).String())
+		refusal(t, c, roles(placement.Role{Count: 48, Each: eightGPUs, Segment: 16})).Error())
 	_, err = c.Compile(roles(placement.Role{Count: 10, Each: eightGPUs, Segment: 4}))
 	assert.EqualError(t, err, "segments of 4 do not divide 10 workers")
 }
@@ -164,13 +164,13 @@ func TestP12ReasonNamesTheRoleAndItsSelector(t *testing.T) {
 	r := roles(placement.Role{Name: "worker", Count: 1, Each: eightGPUs}, placement.Role{Name: "leader", Count: 1, Each: eightGPUs, Selector: ssd})
 	require.NoError(t, c.Check(compile(t, c, r)))
 	b := refusal(t, c, r)
-	assert.Equal(t, placement.Blocked{Reason: placement.Unmatched, Role: "leader", Selector: "disk=ssd", Need: 1}, b)
-	assert.Equal(t, `role "leader": nodes that match "disk=ssd" and admit it have room for 0 of 1 worker`, b.String())
+	assert.Equal(t, &placement.Blocked{Code: placement.ReasonUnmatched, Role: "leader", Selector: "disk=ssd", Need: 1}, b)
+	assert.Equal(t, `role "leader": nodes that match "disk=ssd" and admit it have room for 0 of 1 worker`, b.Error())
 }
 
 func TestT9NoGangAcrossRoots(t *testing.T) {
 	c := clustertest.Of(t, eightGPUs, topology.Node{Name: "a", Path: []string{"east"}}, topology.Node{Name: "b", Path: []string{"west"}})
-	assert.Equal(t, "the best network domain east has room for 1 of 2 workers", refusal(t, c, placement.Gang(16, 8)).String())
+	assert.Equal(t, "the best network domain east has room for 1 of 2 workers", refusal(t, c, placement.Gang(16, 8)).Error())
 }
 
 func TestF17CheckNamesTheLimit(t *testing.T) {
@@ -179,11 +179,11 @@ func TestF17CheckNamesTheLimit(t *testing.T) {
 	require.NoError(t, c.SetOpen(id(t, c, "b1"), false))
 	assert.NoError(t, c.Check(compile(t, c, placement.Gang(40, 8))))
 	for want, r := range map[string]placement.Request{
-		"it needs 48 GPUs, and there is room for 40":                                                 placement.Gang(48, 8),
-		"the best tier-0 domain r2 has room for 3 of 4 workers":                                      within("tier-0", placement.Gang(32, 8)),
-		"the topology has no accelerator domains":                                                    within(placement.Accelerator, placement.Gang(8, 8)),
-		"the nodes have room for 0 of 1 worker: each needs 16 GPUs, and at most 8 is left on a node": placement.Gang(16, 16),
-		"the nodes have room for 0 of 1 worker: each needs 1 rdma, and at most 0 is left on a node":  roles(placement.Role{Count: 1, Each: placement.Resources{Named: map[string]int64{"rdma": 1}}}),
+		"it needs 48 GPUs, and there is room for 40":                                                                placement.Gang(48, 8),
+		"the best tier-0 domain r2 has room for 3 of 4 workers":                                                     within("tier-0", placement.Gang(32, 8)),
+		"the topology has no accelerator domains":                                                                   within(placement.Accelerator, placement.Gang(8, 8)),
+		"the nodes have room for 0 of 1 worker: each needs 16 GPUs, and the most left on a node is 8 GPUs":          placement.Gang(16, 16),
+		`the nodes have room for 0 of 1 worker: each needs 1 of "rdma", and the most left on a node is 0 of "rdma"`: roles(placement.Role{Count: 1, Each: placement.Resources{Named: map[string]int64{"rdma": 1}}}),
 	} {
 		assert.EqualError(t, c.Check(compile(t, c, r)), "it would not fit even on the empty cluster: "+want)
 	}

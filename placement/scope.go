@@ -5,7 +5,7 @@ type Scope struct {
 	Avoid *NodeSet // nodes to keep off; nil for none
 	Only  *NodeSet // the only nodes to use; nil for all
 
-	// MaxLeaves, unless it is zero, refuses placements for which
+	// MaxLeaves, if above zero, refuses placements for which
 	// [Cluster.Leaves] would return more.
 	MaxLeaves int
 }

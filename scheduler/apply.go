@@ -71,7 +71,7 @@ var errIncomplete = errors.New("the record is incomplete")
 
 func (e *Engine) apply(r *Record) error {
 	switch r.Kind {
-	case RecordCheckpoint, RecordEvicted, RecordRefused, RecordOverdue, RecordEnded:
+	case RecordCheckpoint, RecordEvicted, RecordEvictionRefused, recordOverdue, RecordEnded:
 		return e.applyToRun(r)
 	case RecordCancelled, RecordReserved, RecordUnreserved, RecordClaimed, RecordUnclaimed, RecordStarted:
 		return e.applyToJob(r)
@@ -81,8 +81,8 @@ func (e *Engine) apply(r *Record) error {
 		return e.applyBudgets(r.Budgets)
 	case RecordGroupMoved:
 		return e.applyMove(r.Name, r.To)
-	case RecordNeed:
-		return e.applyNeed(r.Name, r.Flag)
+	case recordNeed:
+		return e.applyNeed(r.Name, r.Needy)
 	case RecordTopology:
 		tree, err := topology.Build(r.Topology)
 		if err != nil {
@@ -151,9 +151,9 @@ func (e *Engine) applyToRun(r *Record) error {
 		e.applyEnd(j, r)
 	case r.Kind == RecordEvicted && j.state == running:
 		e.applyEvict(j, r.Cause)
-	case r.Kind == RecordRefused && j.state == stopping:
+	case r.Kind == RecordEvictionRefused && j.state == stopping:
 		e.applyRefusal(j, r.Until)
-	case r.Kind == RecordOverdue && j.state == stopping:
+	case r.Kind == recordOverdue && j.state == stopping:
 		j.run.overdue = true
 		e.takeBack(j)
 	default:

@@ -234,9 +234,15 @@ func TestViewsAreConsistentBesideABusyOwner(t *testing.T) {
 	m.cycle()
 	m.Publish()
 	defer m.keepBusy()()
-	for v := m.View(); v.Version() < 300; v = m.View() {
-		var fromJobs, fromGroups int64
+	var last *scheduler.View
+	for views := 0; views < 100; {
+		v := m.View()
+		if v != last {
+			views, last = views+1, v
+		}
+		var jobs, fromJobs, fromGroups int64
 		for j := range v.Jobs() {
+			jobs++
 			if j.State == scheduler.Running || j.State == scheduler.Starting {
 				fromJobs += j.Units
 			}
@@ -247,7 +253,7 @@ func TestViewsAreConsistentBesideABusyOwner(t *testing.T) {
 			}
 		}
 		require.Equal(t, fromJobs, fromGroups)
-		require.Equal(t, 100, v.NumJobs())
+		require.EqualValues(t, 100, jobs)
 	}
 }
 

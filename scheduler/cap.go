@@ -47,7 +47,7 @@ func (e *Engine) yieldUnderCap(j *job, t taker, capped *group) bool {
 		return false
 	}
 	for _, victim := range runs[:n] {
-		e.evictFor(victim, Unbudgeted, j)
+		e.evictFor(victim, CauseUnbudgeted, j)
 	}
 	return true
 }

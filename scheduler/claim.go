@@ -22,7 +22,7 @@ func (e *Engine) admit(j *job, cause, route Cause) {
 		e.start(j, ranks, route)
 		return
 	}
-	if route == Reservation {
+	if route == CauseReservation {
 		// Its plan avoids lent room that would come late.
 		startBy = min(startBy, max(j.reservation.start, e.victimsGone()))
 	}
@@ -73,13 +73,13 @@ func (e *Engine) start(j *job, ranks []placement.Rank, route Cause) {
 // evictFor evicts a victim to make room for a job.
 func (e *Engine) evictFor(victim *job, cause Cause, j *job) {
 	if !victim.budgeted() {
-		cause = Unbudgeted
+		cause = CauseUnbudgeted
 	}
 	e.evict(victim, cause, j.id)
 }
 
 func (e *Engine) evict(j *job, cause Cause, heir string) {
-	must(e.commit(Record{Kind: RecordEvicted, Name: j.id, Attempt: int(j.attempt), Cause: cause, To: heir}))
+	must(e.commit(Record{Kind: RecordEvicted, Name: j.id, Attempt: int(j.attempt), Cause: cause, For: heir}))
 	e.decisions = append(e.decisions, Decision{
 		Action: Evict, Job: j.id, Attempt: int(j.attempt), Ranks: j.run.ranks, Cause: cause, Grace: j.grace, For: heir,
 	})

@@ -126,7 +126,7 @@ func (e *Engine) try(j *job, t taker) bool {
 	}
 	var route Cause
 	if t.tier <= tierPaused {
-		route = Express
+		route = CauseExpress
 	}
 	e.admit(j, t.cause(e), route)
 	return true

@@ -31,17 +31,17 @@ func (e *Engine) inspect(n *node, j *job) {
 	case stopping:
 		if !j.run.overdue && j.exitBy()+exitSlack <= e.now {
 			e.dropClaimsOn(j)
-			must(e.commit(Record{Kind: RecordOverdue, Name: j.id, Attempt: int(j.attempt)}))
+			must(e.commit(Record{Kind: recordOverdue, Name: j.id, Attempt: int(j.attempt)}))
 		}
 	case running:
 		switch {
 		case j.run.retryAt > e.now:
 		case j.cancelled:
-			e.evict(j, Cancelled, "")
+			e.evict(j, CauseCancelled, "")
 		case n.State == Down:
-			e.evict(j, NodeDown, "")
+			e.evict(j, CauseNodeDown, "")
 		case n.State == Unhealthy && j.run.protectedUntil <= e.now:
-			e.evict(j, Drain, "")
+			e.evict(j, CauseDrain, "")
 		}
 	}
 }

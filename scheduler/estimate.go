@@ -30,7 +30,7 @@ func (e *Engine) Estimate(id string) (Estimate, error) {
 		return Estimate{Start: max(e.now, j.run.startBy), Promise: true}, nil
 	case j.reservation != nil:
 		return Estimate{Start: max(e.now, j.reservation.start), Promise: true}, nil
-	case !e.cluster.Fits(j.form.shape, placement.Scope{}):
+	case !e.cluster.FitsIfEmptied(j.form.shape, placement.Scope{}):
 		return Estimate{Start: Never}, nil
 	}
 	return Estimate{Start: max(j.notBefore, e.now+wholeMilliseconds(e.guessWait(j)))}, nil

@@ -83,7 +83,7 @@ func TestAnUnhealthyNodeDrainsAsProtectionsEnd(t *testing.T) {
 	require.Equal(t, []string{"spare", "train", "session"}, w.victims())
 	for i, at := range []time.Duration{0, 3 * hour, 8 * hour} {
 		assert.Equal(t, at, w.evicted[i].at)
-		assert.Equal(t, scheduler.Drain, w.evicted[i].Cause)
+		assert.Equal(t, scheduler.CauseDrain, w.evicted[i].Cause)
 	}
 	assert.Equal(t, w.nodes[1], train.ranks[0].Node)
 	assert.Equal(t, map[string]time.Duration{w.nodes[0]: 8*hour + grace}, w.drained)
@@ -99,7 +99,7 @@ func TestADownNodeStopsItsWholeGangAndACordonedOneNothing(t *testing.T) {
 	w.setState(w.nodes[2], scheduler.Cordoned)
 	w.run(hour)
 	require.Equal(t, []string{"gang"}, w.victims())
-	assert.Equal(t, scheduler.NodeDown, w.evicted[0].Cause)
+	assert.Equal(t, scheduler.CauseNodeDown, w.evicted[0].Cause)
 	assert.Equal(t, scheduler.ReasonNoNodes, w.reason("gang").Code)
 	assert.Equal(t, 16*grace.Milliseconds(), w.group("a").Standing.Usage, "unused protection is refunded")
 }
@@ -155,7 +155,7 @@ func TestCancel(t *testing.T) {
 	w.run(minute)
 	assert.Empty(t, job.starts)
 	assert.Zero(t, w.group("a").Standing.Usage)
-	assert.Equal(t, scheduler.Cancelled, w.evicted[1].Cause)
+	assert.Equal(t, scheduler.CauseCancelled, w.evicted[1].Cause)
 	assert.True(t, w.tasks["older"].done)
 	assert.ErrorIs(t, w.Cancel("older"), scheduler.ErrUnknownJob)
 }

@@ -76,9 +76,9 @@ func (e *Engine) diagnose(j *job) Reason {
 	if e.cluster.Find(shape, anywhere, &e.plan.Placement) {
 		return Reason{Code: ReasonSetAside}
 	}
-	reason := Reason{Blocked: new(e.cluster.Explain(shape, anywhere))}
+	reason := Reason{Blocked: e.cluster.Explain(shape, anywhere)}
 	switch {
-	case !e.cluster.Fits(shape, anywhere):
+	case !e.cluster.FitsIfEmptied(shape, anywhere):
 		reason.Code = ReasonNoNodes
 	case t.tier == tierIdle:
 		reason.Code = ReasonNothingIdle

@@ -88,13 +88,13 @@ func (e *Engine) clearHeadroom(n *node, spare int64) {
 		case !j.run.exposed || !j.form.small() || j.form.units == 0 || j.form.needsHeadroom:
 		case j.state == stopping:
 			spare += j.form.units
-		case j.budgeted() && (!j.resumable || j.run.route != Express):
+		case j.budgeted() && (!j.resumable || j.run.route != CauseExpress):
 		case cheapest == nil || e.byPrice(j, cheapest) < 0:
 			cheapest = j
 		}
 	}
 	if cheapest != nil && spare < e.policy.ExpressSize {
-		e.evict(cheapest, Express, "")
+		e.evict(cheapest, CauseExpress, "")
 	}
 }
 

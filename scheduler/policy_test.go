@@ -40,7 +40,7 @@ func TestAStarvedGroupEvictsFromOneAboveItsShare(t *testing.T) {
 
 	w.run(10 * minute)
 	require.Len(t, w.evicted, 1, "a quarter of its share ends the starvation")
-	assert.Equal(t, scheduler.Starvation, w.evicted[0].Cause)
+	assert.Equal(t, scheduler.CauseStarvation, w.evicted[0].Cause)
 	assert.Len(t, jobs[0].starts, 1)
 }
 
@@ -99,7 +99,7 @@ func TestTheExpressLaneIgnoresStandingUpToItsCap(t *testing.T) {
 	jobs := w.submitMany(3, "debug", "b", 2, debug)
 	w.run(minute)
 	require.Len(t, w.evicted, 2)
-	assert.Equal(t, scheduler.Express, w.evicted[0].Cause)
+	assert.Equal(t, scheduler.CauseExpress, w.evicted[0].Cause)
 	assert.Empty(t, jobs[2].starts)
 	w.run(10 * minute)
 	assert.Len(t, jobs[2].starts, 1, "the cap has room again")
@@ -137,7 +137,7 @@ func TestAShortJobEvictsItsOwnGroupsLongOne(t *testing.T) {
 	short := w.submit("short", "a", 8, lasting(10*minute))
 	w.run(hour)
 	require.Len(t, w.evicted, 1)
-	assert.Equal(t, scheduler.OwnGroup, w.evicted[0].Cause)
+	assert.Equal(t, scheduler.CauseOwnGroup, w.evicted[0].Cause)
 	assert.True(t, short.done)
 	assert.Len(t, long.starts, 2, "the victim keeps its place")
 	assert.Empty(t, next.starts)

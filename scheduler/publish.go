@@ -84,7 +84,7 @@ func (e *Engine) Publish() {
 
 	e.books.Publish()
 	e.view.Store(&View{
-		now: e.now, version: e.View().version + 1, capacity: e.capacity, tree: e.tree, books: e.books.View(),
+		now: e.now, capacity: e.capacity, tree: e.tree, books: e.books.View(),
 		jobs: p.draft.jobs.clone(), nodes: p.draft.nodes.clone(), groups: p.draft.groups.clone(),
 	})
 }

@@ -80,7 +80,7 @@ func (r Reason) String() string {
 		text = "it is unbudgeted, and too little is idle"
 	}
 	if r.Blocked != nil {
-		text += ": " + r.Blocked.String()
+		text += ": " + r.Blocked.Error()
 	}
 	return text
 }

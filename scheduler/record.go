@@ -10,36 +10,41 @@ import (
 // formatVersion is the version of records and snapshots.
 const formatVersion = 1
 
-// RecordKind says what a [Record] is about. Later releases may add kinds.
+// RecordKind says what a [Record] is about. There are more kinds than are named
+// here, and later releases may add others: store and apply them all.
 type RecordKind string
 
 // Each kind's comment names the fields that it sets.
 const (
-	RecordCreated     RecordKind = "created"      // Config. Always an engine's first record.
-	RecordPolicy      RecordKind = "policy"       // Config.Policy
-	RecordTopology    RecordKind = "topology"     // Topology
-	RecordBudgets     RecordKind = "budgets"      // Budgets
-	RecordGroupMoved  RecordKind = "group-moved"  // Name, To
-	RecordUsage       RecordKind = "usage"        // Usage
-	RecordNeed        RecordKind = "need"         // Name of a group, Flag: it began or ceased to run short.
-	RecordNode        RecordKind = "node"         // Node
-	RecordNodeRemoved RecordKind = "node-removed" // Name
-	RecordNodeState   RecordKind = "node-state"   // Name, State, Note
-	RecordBadGPUs     RecordKind = "bad-gpus"     // Name, GPUs
-	RecordHeld        RecordKind = "held"         // Name, Held, GPUs
-	RecordDrained     RecordKind = "drained"      // Name
-	RecordSubmitted   RecordKind = "submitted"    // Name, Job, and History if adopted
-	RecordCancelled   RecordKind = "cancelled"    // Name. A job that was not running is gone.
-	RecordReserved    RecordKind = "reserved"     // Name, Ranks, Until: the promised start; Nodes: the rest of its exclusive domains.
-	RecordUnreserved  RecordKind = "unreserved"   // Name
-	RecordClaimed     RecordKind = "claimed"      // Name, Ranks, Victims, Until: when they should be gone; Route.
-	RecordUnclaimed   RecordKind = "unclaimed"    // Name
-	RecordStarted     RecordKind = "started"      // Name, Attempt, Ranks, Until: the end of protection; Route.
-	RecordCheckpoint  RecordKind = "checkpoint"   // Name, Attempt
-	RecordEvicted     RecordKind = "evicted"      // Name, Attempt, Cause, To: the job that gets the room.
-	RecordRefused     RecordKind = "refused"      // Name, Attempt, Until: when to try again.
-	RecordOverdue     RecordKind = "overdue"      // Name, Attempt: it outstayed its grace.
-	RecordEnded       RecordKind = "ended"        // Name, Attempt, Outcome, Flag: requeued; Until: not before.
+	RecordCreated         RecordKind = "created"          // Config. Always an engine's first record.
+	RecordPolicy          RecordKind = "policy"           // Config.Policy
+	RecordTopology        RecordKind = "topology"         // Topology
+	RecordBudgets         RecordKind = "budgets"          // Budgets
+	RecordGroupMoved      RecordKind = "group-moved"      // Name, To
+	RecordUsage           RecordKind = "usage"            // Usage
+	RecordNode            RecordKind = "node"             // Node
+	RecordNodeRemoved     RecordKind = "node-removed"     // Name
+	RecordNodeState       RecordKind = "node-state"       // Name, State, Note
+	RecordBadGPUs         RecordKind = "bad-gpus"         // Name, GPUs
+	RecordHeld            RecordKind = "held"             // Name, Held, GPUs
+	RecordDrained         RecordKind = "drained"          // Name
+	RecordSubmitted       RecordKind = "submitted"        // Name, Job, and History if adopted
+	RecordCancelled       RecordKind = "cancelled"        // Name. A job that was not running is gone.
+	RecordReserved        RecordKind = "reserved"         // Name, Ranks, Until: the promised start; Nodes: the rest of its exclusive domains.
+	RecordUnreserved      RecordKind = "unreserved"       // Name
+	RecordClaimed         RecordKind = "claimed"          // Name, Ranks, Victims, Until: when they should be gone; Route.
+	RecordUnclaimed       RecordKind = "unclaimed"        // Name
+	RecordStarted         RecordKind = "started"          // Name, Attempt, Ranks, Until: the end of protection; Route.
+	RecordCheckpoint      RecordKind = "checkpoint"       // Name, Attempt
+	RecordEvicted         RecordKind = "evicted"          // Name, Attempt, Cause, For: the job that gets the room.
+	RecordEvictionRefused RecordKind = "eviction-refused" // Name, Attempt, Until: when to try again.
+	RecordEnded           RecordKind = "ended"            // Name, Attempt, Outcome, Requeued; Until: not before.
+)
+
+// The kinds that only the policy has a use for.
+const (
+	recordNeed    RecordKind = "need"    // Name of a group, Needy
+	recordOverdue RecordKind = "overdue" // Name, Attempt: it outstayed its grace.
 )
 
 // Record is one thing that happened. Applying an engine's records in order
@@ -50,17 +55,19 @@ type Record struct {
 	At      time.Duration `json:"at"`
 	Kind    RecordKind    `json:"kind"`
 	// Name is the job, node or group that the record is about.
-	Name    string           `json:"name,omitzero"`
-	Attempt int              `json:"attempt,omitzero"`
-	Ranks   []placement.Rank `json:"ranks,omitzero"`
-	Until   time.Duration    `json:"until,omitzero"`
-	To      string           `json:"to,omitzero"`
-	Flag    bool             `json:"flag,omitzero"`
-	Cause   Cause            `json:"cause,omitzero"`
-	Outcome Outcome          `json:"outcome,omitzero"`
-	Victims []string         `json:"victims,omitzero"`
-	Nodes   []string         `json:"nodes,omitzero"`
-	// Route is [Express] or [Reservation] for a start that counts against the
+	Name     string           `json:"name,omitzero"`
+	Attempt  int              `json:"attempt,omitzero"`
+	Ranks    []placement.Rank `json:"ranks,omitzero"`
+	Until    time.Duration    `json:"until,omitzero"`
+	To       string           `json:"to,omitzero"`
+	For      string           `json:"for,omitzero"`
+	Requeued bool             `json:"requeued,omitzero"`
+	Needy    bool             `json:"needy,omitzero"`
+	Cause    Cause            `json:"cause,omitzero"`
+	Outcome  Outcome          `json:"outcome,omitzero"`
+	Victims  []string         `json:"victims,omitzero"`
+	Nodes    []string         `json:"nodes,omitzero"`
+	// Route is [CauseExpress] or [CauseReservation] for a start that counts against the
 	// group's limit on those.
 	Route Cause `json:"route,omitzero"`
 

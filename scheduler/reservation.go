@@ -176,7 +176,7 @@ func (e *Engine) honour(r *reservation) bool {
 	e.plan.Victims = e.plan.Victims[:0]
 	if f := r.job.form; f.gpus <= e.cluster.FreeGPUs() &&
 		e.cluster.Find(f.shape, placement.Scope{Only: &r.nodes}, &e.plan.Placement) && !e.putsOff(r.job) {
-		e.admit(r.job, Reservation, Reservation)
+		e.admit(r.job, CauseReservation, CauseReservation)
 		return true
 	}
 	for j := range e.inTheWay(r) {
@@ -204,11 +204,11 @@ func (e *Engine) honour(r *reservation) bool {
 		}
 	}
 	if r.next == Never {
-		e.admit(r.job, Reservation, Reservation)
+		e.admit(r.job, CauseReservation, CauseReservation)
 		return true
 	}
 	for _, victim := range due {
-		e.evictFor(victim, Reservation, r.job)
+		e.evictFor(victim, CauseReservation, r.job)
 	}
 	return false
 }

@@ -69,13 +69,13 @@ func (e *Engine) End(id string, attempt int, outcome Outcome) (requeued bool, er
 	switch outcome {
 	case Finished:
 	case Interrupted:
-		r.Flag = j.resumable && !j.cancelled
+		r.Requeued = j.resumable && !j.cancelled
 	case LaunchFailed:
-		r.Flag, r.Until = j.failures+1 < launchTries && !j.cancelled, e.now+launchPause<<j.failures
+		r.Requeued, r.Until = j.failures+1 < launchTries && !j.cancelled, e.now+launchPause<<j.failures
 	default:
 		return false, fmt.Errorf("job %q: unknown outcome %q", id, outcome)
 	}
-	return r.Flag, e.commit(r)
+	return r.Requeued, e.commit(r)
 }
 
 // RefuseEviction says that an [Evict] decision could not be carried out. The
@@ -91,7 +91,7 @@ func (e *Engine) RefuseEviction(id string, attempt int, retryAfter time.Duration
 		return fmt.Errorf("job %q: cannot retry its eviction after %v", id, retryAfter)
 	}
 	e.dropClaimsOn(j)
-	return e.commit(Record{Kind: RecordRefused, Name: id, Attempt: attempt, Until: e.now + wholeMilliseconds(retryAfter)})
+	return e.commit(Record{Kind: RecordEvictionRefused, Name: id, Attempt: attempt, Until: e.now + wholeMilliseconds(retryAfter)})
 }
 
 // newRun takes the ranks' room in the cluster.
@@ -144,9 +144,9 @@ func (e *Engine) applyStart(j *job, record *Record) error {
 	e.noteWait(j)
 	j.attempt, j.run.route = int32(record.Attempt), record.Route
 	switch record.Route {
-	case Reservation:
+	case CauseReservation:
 		e.noteReservedStart(j)
-	case Express:
+	case CauseExpress:
 		e.noteExpressStart()
 	}
 	e.begin(j, e.now, record.Until)
@@ -193,7 +193,7 @@ func (e *Engine) settle(j *job, end time.Duration) {
 // runLoad is what a job that holds room adds to its group.
 func (j *job) runLoad() load {
 	l := load{held: j.form.units}
-	if j.run.route == Express {
+	if j.run.route == CauseExpress {
 		l.express = j.form.units
 	}
 	switch {
@@ -305,7 +305,7 @@ func (e *Engine) vacate(j *job, end time.Duration) {
 func (e *Engine) applyEvict(j *job, cause Cause) {
 	e.leave(j)
 	j.state, j.run.cause, j.run.evictedAt = stopping, cause, e.now
-	if j.run.route == Express && cause != Cancelled && cause != NodeDown {
+	if j.run.route == CauseExpress && cause != CauseCancelled && cause != CauseNodeDown {
 		j.group.ExpressPause = e.now + expressPause
 	}
 	e.enter(j)
@@ -319,12 +319,12 @@ func (e *Engine) applyRefusal(j *job, retryAt time.Duration) {
 }
 
 func (e *Engine) applyEnd(j *job, r *Record) {
-	rotated := j.run.cause == Rotation
-	if j.run.route == Reservation {
+	rotated := j.run.cause == CauseRotation
+	if j.run.route == CauseReservation {
 		e.refundReservedStart(j)
 	}
 	e.vacate(j, e.now)
-	if !r.Flag {
+	if !r.Requeued {
 		e.retire(j)
 		return
 	}

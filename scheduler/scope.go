@@ -30,7 +30,7 @@ func (e *Engine) survey(f *form) {
 	if !f.small() {
 		f.leaves = e.cluster.MinLeaves(f.shape)
 	}
-	f.needsHeadroom = headroom.Len() > 0 && !e.cluster.Fits(f.shape, placement.Scope{Avoid: headroom})
+	f.needsHeadroom = headroom.Len() > 0 && !e.cluster.FitsIfEmptied(f.shape, placement.Scope{Avoid: headroom})
 }
 
 // scope returns where a taker may start at a time. It is valid until the next

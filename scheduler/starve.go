@@ -20,7 +20,7 @@ func (e *Engine) aboveShare(g *group) bool { return float64(g.running) > e.books
 func (e *Engine) assessNeeds() {
 	for _, g := range e.toAssess.take() {
 		if short := e.runsShort(g); short != g.Needy {
-			must(e.commit(Record{Kind: RecordNeed, Name: g.Group, Flag: short}))
+			must(e.commit(Record{Kind: recordNeed, Name: g.Group, Needy: short}))
 		}
 	}
 }

@@ -111,7 +111,8 @@ const (
 	LaunchFailed Outcome = "launch-failed"
 )
 
-// Action is what a [Decision] asks of the caller.
+// Action is what a [Decision] asks of the caller. A later release may add
+// actions that are safe to ignore.
 type Action string
 
 const (
@@ -124,21 +125,21 @@ const (
 	Drained Action = "drained"
 )
 
-// Cause is why a run is evicted.
+// Cause is why a run is evicted. Later releases may add causes.
 type Cause string
 
-// Only [NodeDown] and [Cancelled] can stop a protected run.
+// Only [CauseNodeDown] and [CauseCancelled] can stop a protected run.
 const (
-	Unbudgeted  Cause = "unbudgeted"  // Budgeted work needs the room.
-	FairShare   Cause = "fair-share"  // Another group is clearly more deserving.
-	Starvation  Cause = "starvation"  // Another group is starved.
-	Express     Cause = "express"     // A debug job needs the room.
-	OwnGroup    Cause = "own-group"   // A short job of the same group needs the room.
-	Rotation    Cause = "rotation"    // The group's jobs take turns.
-	Reservation Cause = "reservation" // The node is promised to another job.
-	Drain       Cause = "drain"       // The node is unhealthy.
-	NodeDown    Cause = "node-down"   // The run lost a node.
-	Cancelled   Cause = "cancelled"   // The job was cancelled.
+	CauseUnbudgeted  Cause = "unbudgeted"  // Budgeted work needs the room.
+	CauseFairShare   Cause = "fair-share"  // Another group is clearly more deserving.
+	CauseStarvation  Cause = "starvation"  // Another group is starved.
+	CauseExpress     Cause = "express"     // A debug job needs the room.
+	CauseOwnGroup    Cause = "own-group"   // A short job of the same group needs the room.
+	CauseRotation    Cause = "rotation"    // The group's jobs take turns.
+	CauseReservation Cause = "reservation" // The node is promised to another job.
+	CauseDrain       Cause = "drain"       // The node is unhealthy.
+	CauseNodeDown    Cause = "node-down"   // The run lost a node.
+	CauseCancelled   Cause = "cancelled"   // The job was cancelled.
 )
 
 // Decision is something that the caller must do, once the records that came

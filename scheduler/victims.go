@@ -90,11 +90,11 @@ type taker struct {
 func (t taker) cause(e *Engine) Cause {
 	switch {
 	case t.own && e.policy.Rotate:
-		return Rotation
+		return CauseRotation
 	case t.own:
-		return OwnGroup
+		return CauseOwnGroup
 	}
-	return [...]Cause{tierExpress: Express, tierPaused: FairShare, tierStarved: Starvation, tierFair: FairShare, tierIdle: ""}[t.tier]
+	return [...]Cause{tierExpress: CauseExpress, tierPaused: CauseFairShare, tierStarved: CauseStarvation, tierFair: CauseFairShare, tierIdle: ""}[t.tier]
 }
 
 // outranks reports whether a taker may evict any of another group's resumable runs.

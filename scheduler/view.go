@@ -14,7 +14,6 @@ import (
 // all its methods are lock-free and safe on any goroutine.
 type View struct {
 	now      time.Duration
-	version  uint64
 	capacity int64
 	tree     *topology.Tree
 	books    *fairshare.View
@@ -37,9 +36,6 @@ func emptyView(now time.Duration) *View {
 // Now returns the engine's time when the view was published.
 func (v *View) Now() time.Duration { return v.now }
 
-// Version counts the views that this engine has published.
-func (v *View) Version() uint64 { return v.version }
-
 // Capacity returns the healthy capacity, in units of the counted resource.
 func (v *View) Capacity() int64 { return v.capacity }
 
@@ -51,9 +47,6 @@ func (v *View) Job(id string) (JobStatus, bool) { return v.jobs.get(id) }
 
 // Jobs yields the jobs that are not over, by id.
 func (v *View) Jobs() iter.Seq[JobStatus] { return v.jobs.all }
-
-// NumJobs returns how many jobs are not over.
-func (v *View) NumJobs() int { return v.jobs.tree.Len() }
 
 // Node describes a node.
 func (v *View) Node(name string) (NodeStatus, bool) { return v.nodes.get(name) }

@@ -309,7 +309,7 @@ func (w *world) evict(d scheduler.Decision) {
 	k := w.active[d.Job]
 	require.NotNil(w.t, k, "%s is evicted while not running", d.Job)
 	require.False(w.t, k.stopping, "%s is evicted twice", k.ID)
-	if d.Cause != scheduler.NodeDown && d.Cause != scheduler.Cancelled && k.Request.Roles[0].Each.GPUs > 0 {
+	if d.Cause != scheduler.CauseNodeDown && d.Cause != scheduler.CauseCancelled && k.Request.Roles[0].Each.GPUs > 0 {
 		require.GreaterOrEqual(w.t, w.Now(), k.started()+k.MinRuntime, "%s is evicted while protected", k.ID)
 	}
 	k.stopping, k.ends, k.nextSave = true, min(k.ends, w.Now()+k.exitTakes), scheduler.Never

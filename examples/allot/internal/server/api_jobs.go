@@ -118,7 +118,7 @@ func describeAttempt(v *view, a *state.Attempt) api.Attempt {
 
 func evictionMessage(a *state.Attempt) string {
 	switch {
-	case a.Cause == scheduler.Cancelled:
+	case a.Cause == scheduler.CauseCancelled:
 		return "cancelled"
 	case a.For != "":
 		return fmt.Sprintf("evicted for job %s (%s)", a.For, a.Cause)

@@ -188,10 +188,10 @@ func checkTexts(spec *api.JobSpec) error {
 }
 
 func checkSizes(spec *api.JobSpec) error {
-	const mostCores = 1 << 20
+	const mostNodes, mostCores = 1 << 20, 1 << 20
 	switch {
-	case spec.Nodes < 0 || spec.Nodes > placement.MaxWorkers:
-		return fmt.Errorf("nodes is %d; want 1 to %d", spec.Nodes, placement.MaxWorkers)
+	case spec.Nodes < 0 || spec.Nodes > mostNodes:
+		return fmt.Errorf("nodes is %d; want 1 to %d", spec.Nodes, mostNodes)
 	case spec.GPUs < 0 || spec.GPUs > placement.MaxGPUsPerNode:
 		return fmt.Errorf("gpus is %d; want 0 to %d on each node", spec.GPUs, placement.MaxGPUsPerNode)
 	case spec.CPUs < 0 || spec.CPUs > mostCores || math.IsNaN(spec.CPUs):

@@ -206,10 +206,10 @@ func (s *State) observe(pool string, r *scheduler.Record) error {
 		case scheduler.RecordCheckpoint:
 			a.Checkpoint = r.At
 		case scheduler.RecordEvicted:
-			j.State, a.Evicted, a.Cause, a.For = api.JobStopping, r.At, r.Cause, r.To
+			j.State, a.Evicted, a.Cause, a.For = api.JobStopping, r.At, r.Cause, r.For
 		default:
 			j.State, a.Ended, a.Outcome = api.JobWaiting, r.At, r.Outcome
-			if !r.Flag {
+			if !r.Requeued {
 				j.State, j.Ended = finalState(j, a), r.At
 			}
 		}

@@ -20,7 +20,7 @@ type eviction struct {
 
 func (p *pool) stop(g *gang, d scheduler.Decision) {
 	why := string(d.Cause)
-	if d.Cause == scheduler.Cancelled && g.run.givenUp != "" {
+	if d.Cause == scheduler.CauseCancelled && g.run.givenUp != "" {
 		why = g.run.givenUp
 	}
 	g.run.eviction, p.dirtyGangs[g.id] = &eviction{why: why}, true

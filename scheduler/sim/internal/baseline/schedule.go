@@ -32,7 +32,7 @@ func (s *Scheduler) drain() {
 	for _, n := range s.sick {
 		for _, j := range n.runs {
 			if j.protectedUntil <= s.now {
-				s.evict(j, scheduler.Drain, "")
+				s.evict(j, scheduler.CauseDrain, "")
 			} else {
 				s.nextDrain = min(s.nextDrain, j.protectedUntil)
 			}
@@ -73,7 +73,7 @@ func (s *Scheduler) try(j *job) bool {
 	s.claims = append(s.claims, j)
 	s.toggleClaim(j)
 	for _, victim := range victims {
-		s.evict(victim, scheduler.Unbudgeted, j.ID)
+		s.evict(victim, scheduler.CauseUnbudgeted, j.ID)
 	}
 	return true
 }
