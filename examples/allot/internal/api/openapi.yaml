@@ -558,7 +558,7 @@ components:
     Group:
       description: "Group is a budget and how the group stands against it."
       type: object
-      required: [group, share, leaf, fraction, entitled_hours, used_hours, owed_hours, running, waiting, unbudgeted]
+      required: [group, share, leaf, fraction, entitled_hours, used_hours, owed_hours, ratio, running, waiting, unbudgeted]
       properties:
         group: {type: string, description: "`group` is a path, such as \"vision/video\"."}
         share: {type: number, description: "`share` is a weight among the group's siblings."}
@@ -569,6 +569,7 @@ components:
         entitled_hours: {type: number, description: "The hours are GPU-hours (or the like) within the window. Owed is entitled less used, and is negative for a group that is over its budget."}
         used_hours: {type: number}
         owed_hours: {type: number}
+        ratio: {type: number, description: "`ratio` is what it is ranked by: used over entitled, except while its share is newer than the window. A new pool counts as having earned 8 hours, and a new share in an old pool as having been used as its parent's was."}
         running: {type: number, description: "`running` and `waiting` are budgeted; `unbudgeted` is running."}
         waiting: {type: number}
         unbudgeted: {type: number}

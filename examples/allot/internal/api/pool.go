@@ -55,6 +55,10 @@ type Group struct {
 	EntitledHours float64 `json:"entitled_hours"`
 	UsedHours     float64 `json:"used_hours"`
 	OwedHours     float64 `json:"owed_hours"`
+	// Ratio is what it is ranked by: used over entitled, except while its share
+	// is newer than the window. A new pool counts as having earned 8 hours, and a
+	// new share in an old pool as having been used as its parent's was.
+	Ratio float64 `json:"ratio"`
 	// Running and Waiting are budgeted; Unbudgeted is running.
 	Running    float64 `json:"running"`
 	Waiting    float64 `json:"waiting"`

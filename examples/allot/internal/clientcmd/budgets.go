@@ -75,7 +75,7 @@ func budgetTable(groups []api.Group) *render.Table {
 			table.Add(indent+branch+strings.TrimPrefix(g.Group, parent+"/"), render.Number(g.Share, 3),
 				fmt.Sprintf("%.1f%%", 100*g.Fraction), hours(g.EntitledHours), hours(g.UsedHours), hours(g.OwedHours),
 				render.Number(g.Running, 1), render.Number(g.Waiting, 1), render.Number(g.Unbudgeted, 1),
-				joined(", ", when(g.Starved, "starved"), limits(g.Budget)))
+				joined(", ", when(g.Starved, "starved"), when(newShare(g), fmt.Sprintf("new share, ranks as %.0f%% used", 100*g.Ratio)), limits(g.Budget)))
 			add(g.Group, indent+below)
 		}
 	}
@@ -84,6 +84,12 @@ func budgetTable(groups []api.Group) *render.Table {
 }
 
 // limits describes what a budget has beside its share.
+// newShare reports whether a group's hours misstate its standing, as they do
+// until it has held its share for a while.
+func newShare(g api.Group) bool {
+	return g.Fraction > 0 && math.Abs(g.UsedHours-g.Ratio*g.EntitledHours) > 0.05*g.EntitledHours
+}
+
 func limits(b api.Budget) string {
 	parts := []string{when(b.Cap > 0, "cap "+render.Number(b.Cap, 3))}
 	for _, change := range b.Changes {

@@ -68,9 +68,21 @@ func (c *call) explanation(ctx context.Context, job api.Job, why api.Why, now ti
 	budgets, _ := c.Budgets(ctx, job.Pool)
 	for _, g := range budgets.Groups {
 		if g.Group == job.Group {
-			f.add("Budget", fmt.Sprintf("%s has used %s of its %s %s-hours in the last %s", g.Group,
-				hours(g.UsedHours), hours(g.EntitledHours), unit(budgets.Resource), span(budgets.Window)))
+			f.add("Budget", standingText(g, budgets))
 		}
 	}
 	return f
+}
+
+// standingText says where a group stands, as the scheduler ranks it.
+func standingText(g api.Group, pool api.Budgets) string {
+	period := fmt.Sprintf("%s-hours in the last %s", unit(pool.Resource), span(pool.Window))
+	switch {
+	case g.Fraction == 0:
+		return fmt.Sprintf("%s has no share, and has used %s %s", g.Group, hours(g.UsedHours), period)
+	case g.EntitledHours < 1 || newShare(g):
+		return fmt.Sprintf("%s has a new share, and ranks as having used %.0f%% of its budget; it was charged %s %s",
+			g.Group, 100*g.Ratio, hours(g.UsedHours), period)
+	}
+	return fmt.Sprintf("%s has used %s of its %s %s", g.Group, hours(g.UsedHours), hours(g.EntitledHours), period)
 }

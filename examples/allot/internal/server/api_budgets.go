@@ -95,7 +95,7 @@ func groupsOf(v *state.View, p *state.PoolView) []api.Group {
 	groups, unit := []api.Group{}, perUnit(p.Config)
 	for g := range p.Groups() {
 		groups = append(groups, api.Group{
-			Budget: describeBudget(&v.Facts, p.Config, g.Budget), Leaf: g.Leaf, Fraction: g.Standing.Share, Starved: g.Starved,
+			Budget: describeBudget(&v.Facts, p.Config, g.Budget), Leaf: g.Leaf, Fraction: g.Standing.Share, Ratio: g.Standing.Ratio, Starved: g.Starved,
 			EntitledHours: hours(p.Config, g.Standing.Entitlement), UsedHours: hours(p.Config, g.Standing.Usage), OwedHours: hours(p.Config, g.Standing.Deficit),
 			Running: float64(g.Running) / unit, Waiting: float64(g.Waiting) / unit, Unbudgeted: float64(g.Unbudgeted) / unit,
 		})

@@ -48,7 +48,7 @@ function standings(groups, colours, root) {
     ["Share", (g) => percent(g.fraction), "number"],
     ["Budget", (g) => number(g.entitled_hours), "number"],
     ["Used", (g) => number(g.used_hours), "number"],
-    ["Owed", (g) => h("span", { class: g.owed_hours < 0 && "bad" }, number(g.owed_hours)), "number"],
+    ["Owed", (g) => h("span", { class: g.ratio > 1 && g.owed_hours < 0 && "bad" }, number(g.owed_hours)), "number"],
     ["Used of budget", (g) => gauge(g, colours.of(g.group)), "fill"],
     ["Running", (g) => now(g.running, link("jobs", "", { group: g.group, show: "running" })), "number"],
     ["Unbudgeted", (g) => now(g.unbudgeted, link("jobs", "", { group: g.group, show: "running" })), "number"],
@@ -62,8 +62,8 @@ function standings(groups, colours, root) {
 
 // gauge has a mark halfway, where usage meets the budget.
 function gauge(g, colour) {
-  const ratio = g.entitled_hours ? g.used_hours / g.entitled_hours : 0;
+  const ratio = g.fraction ? g.ratio : 0;
   return h("span.gauge",
     h("span.meter.marked", h("span", { style: { width: (100 * Math.min(ratio, FULL.bar)) / FULL.bar + "%", background: colour } })),
-    h("span", g.entitled_hours ? (ratio < 10 ? percent(ratio) : "over 10×") : "–"));
+    h("span", g.fraction ? (ratio < 10 ? percent(ratio) : "over 10×") : "–"));
 }
