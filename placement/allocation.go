@@ -118,15 +118,20 @@ func (as *allocations) search(r *record, id NodeID) []Worker {
 
 // Take books a placement, whole or not at all. It records a fact: closed nodes,
 // bad GPUs, what others hold, selectors and tiers do not matter. It fails with
-// ErrConflict if other allocations leave no room, as they may if the cluster
-// has changed since Find.
+// ErrConflict if other allocations leave no room, or are in a domain that the
+// gang wants to itself, as they may be if the cluster has changed since Find.
 func (c *Cluster) Take(shape *Shape, p *Placement) (Allocation, error) {
-	return c.take(shape, p.Workers, true)
+	return c.take(shape, p.workers(), true)
 }
 
 func (c *Cluster) take(shape *Shape, workers []Worker, strict bool) (Allocation, error) {
 	if err := checkRoles(shape, workers); err != nil {
 		return Allocation{}, err
+	}
+	if strict && shape.exclusive != noTier {
+		if err := c.checkAlone(shape, workers); err != nil {
+			return Allocation{}, err
+		}
 	}
 	for rank, w := range workers {
 		ro, n := &shape.roles[w.Role], c.node(w.Node)
@@ -148,7 +153,7 @@ func (c *Cluster) take(shape *Shape, workers []Worker, strict bool) (Allocation,
 
 // checkRoles makes sure that there are as many workers of each role as it asks for.
 func checkRoles(shape *Shape, workers []Worker) error {
-	if shape == nil {
+	if shape == nil || shape.workers == 0 {
 		return errUnknownShape
 	}
 	if len(workers) != shape.workers {

@@ -41,6 +41,7 @@ type Cluster struct {
 	allocations allocations
 	whatIf      whatIf
 	adopted     []Worker
+	discard     Placement
 	spareNamed  map[string]int64
 
 	search    search

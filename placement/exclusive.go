@@ -1,6 +1,9 @@
 package placement
 
-import "iter"
+import (
+	"fmt"
+	"iter"
+)
 
 // fenced yields the domains that a gang has to itself. One may come twice, and
 // is then locked twice.
@@ -15,6 +18,31 @@ func (c *Cluster) fenced(shape *Shape, workers []Worker) iter.Seq[int32] {
 			previous = d
 		}
 	}
+}
+
+// checkAlone refuses the workers of an exclusive gang if others are in their
+// domains. It passes over those that have no node.
+func (c *Cluster) checkAlone(shape *Shape, workers []Worker) error {
+	previous := int32(-1)
+	for _, w := range workers {
+		n := c.node(w.Node)
+		if n == nil {
+			continue
+		}
+		d := c.layout.realDomain(n.pos, shape.exclusive)
+		if d < 0 || d == previous {
+			continue
+		}
+		previous = d
+		for _, part := range c.layout.domains[d].parts {
+			for _, i := range c.order[part.lo:part.hi] {
+				if c.live.nodes[i].workers > 0 {
+					return fmt.Errorf("%w: node %q has other work in a %s domain that cannot be shared", ErrConflict, c.slots[i].spec.Name, shape.exclusive)
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // fence locks (sign 1) or unlocks (sign -1) the nodes of a gang's exclusive domains.

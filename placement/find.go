@@ -14,9 +14,27 @@ type Worker struct {
 }
 
 // Placement is the answer to a search, and a buffer that the next one reuses.
+// A nil *Placement reads as empty, and a search given one only says whether it
+// succeeds.
 type Placement struct {
 	// Workers are in rank order: role after role, and each role in tree order.
 	Workers []Worker
+}
+
+func (p *Placement) workers() []Worker {
+	if p == nil {
+		return nil
+	}
+	return p.Workers
+}
+
+// orDiscard returns p, or for nil a buffer that nobody reads.
+func (c *Cluster) orDiscard(p *Placement) *Placement {
+	if p == nil {
+		c.discard.Workers = c.discard.Workers[:0]
+		return &c.discard
+	}
+	return p
 }
 
 // search is the scratch state of one query.
@@ -51,6 +69,7 @@ type pick struct{ pos, role int32 }
 // and returns true, or empties p and returns false; Explain then says why. It
 // allocates nothing once p and the cluster's buffers have grown.
 func (c *Cluster) Find(shape *Shape, scope Scope, p *Placement) bool {
+	p = c.orDiscard(p)
 	p.Workers = p.Workers[:0]
 	if c.entry(shape) == nil || shape.total.GPUs > c.live.freeGPUs {
 		return false
@@ -312,7 +331,7 @@ func (c *Cluster) Leaves(p *Placement) int {
 		return 0
 	}
 	s := c.begin(&c.live, nil, 0)
-	for _, w := range p.Workers {
+	for _, w := range p.workers() {
 		if n := c.node(w.Node); n != nil {
 			s.picks = append(s.picks, pick{pos: n.pos})
 		}

@@ -18,7 +18,7 @@ func (c *Cluster) Ranks(a Allocation) []Rank { return c.RanksOf(&Placement{c.Wor
 
 // RanksOf is Ranks for a placement that has not been taken.
 func (c *Cluster) RanksOf(p *Placement) []Rank {
-	workers := p.Workers
+	workers := p.workers()
 	if len(workers) == 0 {
 		return nil
 	}

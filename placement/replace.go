@@ -10,7 +10,7 @@ import (
 // request's constraints hold; if that cannot be, it returns false. To act on the
 // answer, release the allocation and take p.
 func (c *Cluster) Replace(a Allocation, failed NodeID, scope Scope, p *Placement) bool {
-	r := c.allocations.get(a)
+	p, r := c.orDiscard(p), c.allocations.get(a)
 	if r == nil {
 		p.Workers = p.Workers[:0]
 		return false
@@ -42,6 +42,7 @@ func (c *Cluster) Complete(shape *Shape, scope Scope, p *Placement) bool {
 		shape, _ = c.Compile(shape.request) // it was valid before
 		defer c.Forget(shape)
 	}
+	p = c.orDiscard(p)
 	ok := checkRoles(shape, p.Workers) == nil
 	if ok && !slices.ContainsFunc(p.Workers, Worker.pinned) {
 		return c.Find(shape, scope, p)
@@ -56,6 +57,9 @@ func (w Worker) pinned() bool { return w.Node != NodeID{} }
 
 func (s *search) complete(scope Scope, workers []Worker) bool {
 	c := s.c
+	if s.shape.exclusive != noTier && c.checkAlone(s.shape, workers) != nil {
+		return false
+	}
 	mask := s.allowed(scope) // before the pinned workers make their domains busy
 	var pins []Worker
 	defer func() { c.book(s.shape, pins, -1) }()

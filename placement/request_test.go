@@ -106,3 +106,21 @@ func TestTolerations(t *testing.T) {
 		assert.Equal(t, want, err == nil, "%+v", toleration)
 	}
 }
+
+func TestAMissingArgumentIsNoPanic(t *testing.T) {
+	c := clustertest.Racks(t, eightGPUs, []string{"a", "b"})
+	shape, anywhere := compile(t, c, placement.Gang(8, 8)), placement.Scope{}
+	assert.True(t, c.Find(shape, anywhere, nil))
+	assert.False(t, c.Find(compile(t, c, placement.Gang(24, 8)), anywhere, nil))
+	assert.False(t, c.Complete(shape, anywhere, nil))
+	assert.Zero(t, c.Leaves(nil))
+	assert.Nil(t, c.RanksOf(nil))
+	_, err := c.Take(shape, nil)
+	assert.ErrorContains(t, err, "0 ranks given")
+	_, err = c.Take(new(placement.Shape), new(placement.Placement))
+	assert.ErrorContains(t, err, "not compiled")
+
+	run, err := c.Place(placement.Gang(8, 8))
+	require.NoError(t, err)
+	assert.True(t, c.Replace(run, id(t, c, "a"), anywhere, nil))
+}

@@ -195,3 +195,20 @@ func TestF17CheckNamesTheLimit(t *testing.T) {
 	require.NoError(t, none.SetNode(placement.Node{Name: "a", Capacity: eightGPUs}))
 	assert.Error(t, none.Check(shape))
 }
+
+func TestAnExclusivePlacementGoesStaleWithItsDomain(t *testing.T) {
+	c := clustertest.Racks(t, eightGPUs, []string{"a", "b", "c", "d"})
+	r := placement.Gang(16, 8)
+	r.Exclusive = "tier-0"
+	shape := compile(t, c, r)
+	var p placement.Placement
+	require.True(t, c.Find(shape, placement.Scope{}, &p))
+	ranks := c.RanksOf(&p)
+	clustertest.Occupy(t, c, 1, "d")
+
+	_, err := c.Take(shape, &p)
+	assert.ErrorIs(t, err, placement.ErrConflict)
+	assert.False(t, c.Complete(shape, placement.Scope{}, &p), "Take could not book the pins")
+	_, err = c.Adopt(shape, ranks)
+	assert.NoError(t, err, "a run that exists is a fact")
+}

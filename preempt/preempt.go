@@ -9,7 +9,8 @@ import (
 )
 
 // Candidate is a run that may be evicted once its protection has ended. One
-// whose handle is stale is ignored, as is a second mention of the same run.
+// whose handle is stale is ignored. A run that is listed twice is evicted once,
+// and may be as soon as either mention allows.
 type Candidate struct {
 	Run placement.Allocation
 
@@ -20,7 +21,8 @@ type Candidate struct {
 	ProtectedUntil time.Duration
 }
 
-// Plan is the answer to a query, and a buffer that the next one reuses.
+// Plan is the answer to a query, and a buffer that the next one reuses. A query
+// given nil only says whether there is a plan.
 type Plan struct {
 	// Victims must all be released before Placement can be taken. They are in
 	// the order of the candidates.
@@ -44,9 +46,10 @@ type Selector struct {
 	cluster *placement.Cluster
 
 	// The query in progress.
-	shape *placement.Shape
-	scope placement.Scope
-	plan  *Plan
+	shape   *placement.Shape
+	scope   placement.Scope
+	plan    *Plan
+	discard Plan // for a caller who wants none
 
 	graph
 	model
@@ -72,6 +75,9 @@ func (s *Selector) Plan(now time.Duration, shape *placement.Shape, scope placeme
 
 // begin starts a query, and reports whether it needs no victim.
 func (s *Selector) begin(now time.Duration, shape *placement.Shape, scope placement.Scope, plan *Plan) bool {
+	if plan == nil {
+		plan = &s.discard
+	}
 	s.shape, s.scope, s.plan = shape, scope, plan
 	plan.Victims, plan.Cost, plan.Start, plan.Short = plan.Victims[:0], 0, now, 0
 	return s.fits()
@@ -164,10 +170,10 @@ func (s *Selector) Earliest(now time.Duration, shape *placement.Shape, scope pla
 	s.pending = append(s.pending[:0], candidates...)
 	slices.SortFunc(s.pending, func(a, b Candidate) int { return cmp.Compare(a.ProtectedUntil, b.ProtectedUntil) })
 	if len(s.pending) > 0 {
-		plan.Start = max(now, s.lastNeeded(s.pending).ProtectedUntil)
+		s.plan.Start = max(now, s.lastNeeded(s.pending).ProtectedUntil)
 	}
 	if !s.choose(candidates) {
-		plan.Start = now
+		s.plan.Start = now
 		return false
 	}
 	return true

@@ -192,3 +192,13 @@ func TestCrowdedNodeIsSearchedWithinABudget(t *testing.T) {
 	require.True(t, preempt.New(c).Plan(0, must(c.Compile(cpus(100))), placement.Scope{}, candidates, &plan))
 	assert.EqualValues(t, 100*101/2, plan.Cost)
 }
+
+func TestAQueryNeedsNoPlan(t *testing.T) {
+	c, err := placement.New(nil, []placement.Node{{Name: "a", Capacity: placement.Resources{GPUs: 8}}})
+	require.NoError(t, err)
+	candidates := []preempt.Candidate{{Run: must(c.Place(placement.Gang(8, 8))), ProtectedUntil: 1}}
+	s, shape := preempt.New(c), must(c.Compile(placement.Gang(8, 8)))
+	assert.False(t, s.Plan(0, shape, placement.Scope{}, candidates, nil))
+	assert.True(t, s.Plan(1, shape, placement.Scope{}, candidates, nil))
+	assert.True(t, s.Earliest(0, shape, placement.Scope{}, candidates, nil))
+}
