@@ -15,6 +15,14 @@ func (g *group) cappedBy(units int64) *group {
 	return nil
 }
 
+// capBelow returns the group whose whole cap is less than that much, if any.
+func (g *group) capBelow(units int64) *group {
+	for g != nil && (g.Cap == 0 || g.Cap >= units) {
+		g = g.parent
+	}
+	return g
+}
+
 // cappedBy returns the group whose cap keeps a job waiting, if any. A
 // reservation counts against the cap already.
 func (j *job) cappedBy() *group {

@@ -3,6 +3,8 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/allot-sched/allot/fairshare"
@@ -12,7 +14,7 @@ import (
 // under the default policy.
 type Config struct {
 	// Resource is what budgets count: "gpu" (the default), "cpu" (in
-	// thousandths of a core) or the name of a further resource.
+	// thousandths of a core) or a key of the nodes' named resources.
 	Resource string           `json:"resource,omitzero"`
 	Books    fairshare.Config `json:"books,omitzero"`
 	Policy   Policy           `json:"policy,omitzero"`
@@ -106,6 +108,15 @@ func (p Policy) Validate() error {
 		}
 	}
 	return nil
+}
+
+func (c Config) validate() error {
+	// Taken for named resources, these would count nothing, and so protect no run.
+	mistaken := []string{"gpu", "gpus", "cpu", "cpus", "memory"}
+	if c.Resource != resourceGPU && c.Resource != resourceCPU && slices.Contains(mistaken, strings.ToLower(c.Resource)) {
+		return fmt.Errorf(`budgets cannot count %q: want "gpu", "cpu" or a named resource`, c.Resource)
+	}
+	return c.Policy.Validate()
 }
 
 // resolved fills in the defaults that do not depend on the pool's size.

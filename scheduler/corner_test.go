@@ -259,3 +259,57 @@ func TestAFollowerForgetsRemovedNodes(t *testing.T) {
 	runtime.KeepAlive(follower)
 	runtime.KeepAlive(live)
 }
+
+func TestAGangBehindAnotherInItsDomainHoldsUpNoSmallReservation(t *testing.T) {
+	w := pool{nodes: 16, perLeaf: 16, shares: equalShares("busy", "gangs", "owed")}.world(t)
+	w.submitMany(16, "fill", "busy", 8, protected(8*hour))
+	w.run(minute)
+	w.submit("first", "gangs", 32)
+	w.run(minute)
+	w.submit("alone", "gangs", 16, exclusive)
+	w.submit("small", "owed", 8)
+	w.run(2 * hour)
+	require.True(t, w.status("first").Reserved)
+	require.False(t, w.status("alone").Reserved)
+	assert.True(t, w.status("small").Reserved)
+}
+
+func TestAJobHeldByItsCapIsNotToldThatItStartsNow(t *testing.T) {
+	w := pool{nodes: 4, shares: equalShares("a")}.world(t)
+	require.NoError(t, w.SetBudgets([]scheduler.Budget{{Group: "a", Share: 1, Cap: 8}}))
+	w.submitMany(3, "j", "a", 8, protected(4*hour))
+	w.run(minute)
+	require.Equal(t, scheduler.ReasonGroupCap, w.reason("j2").Code)
+	start := func(id string) time.Duration {
+		estimate, err := w.Estimate(id)
+		require.NoError(t, err)
+		return estimate.Start
+	}
+	assert.Greater(t, start("j2"), 3*hour)
+	assert.Greater(t, start("j3"), start("j2"))
+
+	require.NoError(t, w.SetBudgets([]scheduler.Budget{{Group: "a", Share: 1, Cap: 4}}))
+	assert.Equal(t, scheduler.Never, start("j2"))
+}
+
+func TestAMisspeltResourceIsRefused(t *testing.T) {
+	for _, resource := range []string{"GPU", "gpus", "cpus", "memory"} {
+		_, err := scheduler.New(scheduler.Config{Resource: resource}, 0)
+		assert.ErrorContains(t, err, `want "gpu", "cpu"`, resource)
+	}
+	_, err := scheduler.New(scheduler.Config{Resource: "tpu"}, 0)
+	assert.NoError(t, err)
+}
+
+// A date that was never set is the least Duration once an epoch is subtracted.
+func TestAnUnsetDateIsRefused(t *testing.T) {
+	unset := time.Time{}.Sub(time.Unix(0, 0))
+	_, err := scheduler.New(scheduler.Config{}, unset)
+	assert.ErrorContains(t, err, "too far from the epoch")
+
+	w := pool{nodes: 1, shares: equalShares("a"), from: 20_000 * day}.world(t)
+	job := newTask("j", "a", 1).Job
+	assert.ErrorContains(t, w.Adopt(job, scheduler.History{Submitted: unset}), "over 100 years")
+	ranks := []placement.Rank{{Node: w.nodes[0], GPUs: 1}}
+	assert.ErrorContains(t, w.Adopt(job, scheduler.History{Started: unset, Ranks: ranks}), "over 100 years")
+}

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -82,7 +83,7 @@ func New(config Config, now time.Duration) (*Engine, error) {
 
 // newEngine returns an engine with no nodes, groups or jobs, on the given books.
 func newEngine(config Config, now time.Duration, books *fairshare.Ledger) (*Engine, error) {
-	if err := config.Policy.Validate(); err != nil {
+	if err := cmp.Or(config.validate(), checkTime(now)); err != nil {
 		return nil, err
 	}
 	cluster, err := placement.New(nil, nil)
@@ -122,8 +123,20 @@ func (e *Engine) Records() []Record {
 	return records
 }
 
-// latestTime leaves room to add any setting to a time.
-const latestTime = Never - 4*longestSetting
+const (
+	// longestHistory is how long before now an adopted job may have begun.
+	longestHistory = 100 * longestSetting
+	// The clock stays where any setting or history can be added to it or taken off.
+	latestTime   = Never - 4*longestSetting
+	earliestTime = longestHistory - latestTime
+)
+
+func checkTime(now time.Duration) error {
+	if now < earliestTime || now > latestTime {
+		return fmt.Errorf("time %v is too far from the epoch", now)
+	}
+	return nil
+}
 
 // Advance moves time forward, in whole milliseconds.
 func (e *Engine) Advance(now time.Duration) error {
@@ -133,8 +146,9 @@ func (e *Engine) Advance(now time.Duration) error {
 		return nil
 	case now < e.now:
 		return fmt.Errorf("time goes back from %v to %v", e.now, now)
-	case now > latestTime:
-		return fmt.Errorf("time %v is too far from the epoch", now)
+	}
+	if err := checkTime(now); err != nil {
+		return err
 	}
 	for e.nextShares <= now {
 		e.now = e.nextShares

@@ -10,7 +10,8 @@ import (
 
 // Estimate is when a waiting job should start.
 type Estimate struct {
-	// Start is Never if the healthy nodes could not hold the job.
+	// Start is Never if the healthy nodes could not hold the job, or a cap has
+	// been lowered below its size.
 	Start time.Duration `json:"start"`
 	// Promise says that the job starts by then, unless a node fails or a victim
 	// does not exit in time. Otherwise Start is a guess.
@@ -18,9 +19,9 @@ type Estimate struct {
 }
 
 // Estimate says when a waiting job should start. Nobody tells the engine how
-// long runs last, so a guess rests on protections, the work that is queued ahead,
-// and how long the group's like jobs have lately waited. It changes no later decision, and costs about as much as
-// [Engine.Explain].
+// long runs last, so a guess rests on protections, the work that is queued
+// ahead, and how long the group's like jobs have lately waited. It changes no
+// later decision, and costs about as much as [Engine.Explain].
 func (e *Engine) Estimate(id string) (Estimate, error) {
 	j, err := e.waitingJob(id)
 	switch {
@@ -30,7 +31,7 @@ func (e *Engine) Estimate(id string) (Estimate, error) {
 		return Estimate{Start: max(e.now, j.run.startBy), Promise: true}, nil
 	case j.reservation != nil:
 		return Estimate{Start: max(e.now, j.reservation.start), Promise: true}, nil
-	case !e.cluster.FitsIfEmptied(j.form.shape, placement.Scope{}):
+	case !e.cluster.FitsIfEmptied(j.form.shape, placement.Scope{}) || j.group.capBelow(j.form.units) != nil:
 		return Estimate{Start: Never}, nil
 	}
 	return Estimate{Start: max(j.notBefore, e.now+wholeMilliseconds(e.guessWait(j)))}, nil
@@ -64,17 +65,17 @@ func (e *Engine) noteWait(j *job) {
 }
 
 func (e *Engine) guessWait(j *job) time.Duration {
-	t := e.takerFor(j)
-	ahead := e.rivalsAhead(j)
-	if ahead == 0 && e.couldStart(t) {
+	capped := j.cappedBy() // If so, only that group's jobs and runs matter.
+	ahead := e.rivalsAhead(j, capped)
+	if capped == nil && ahead == 0 && e.couldStart(e.takerFor(j)) {
 		return 0
 	}
-	if e.large(j.form) && j.budgeted() && e.policy.ReserveAfter != Off && e.mayReserveGang(j) {
+	if capped == nil && e.large(j.form) && j.budgeted() && e.policy.ReserveAfter != Off && e.mayReserveGang(j) {
 		if e.gatherAll(j); e.earliest(j, e.unreservedScope(j)) {
 			return max(e.plan.Start, j.waitingSince+e.policy.ReserveAfter, e.now) - e.now
 		}
 	}
-	wait := e.turnover(j, ahead)
+	wait := e.turnover(j, ahead, capped)
 	if lately, ok := j.group.Waits[j.waitClass()]; ok {
 		left := max(lately-(e.now-j.waitingSince), lately/4)
 		wait = math.Sqrt(wait * left.Seconds()) // Each alone is further off.
@@ -82,24 +83,25 @@ func (e *Engine) guessWait(j *job) time.Duration {
 	return time.Duration(min(wait, longestSetting.Seconds()) * float64(time.Second))
 }
 
-// rivalsAhead returns the units of the jobs ahead that want the same kind of room.
-func (e *Engine) rivalsAhead(j *job) (units int64) {
-	add := func(f *form, jobs int) {
-		if f.units <= j.form.units && 2*f.units >= j.form.units {
+// rivalsAhead returns the units of the jobs ahead that want the same kind of
+// room, in one group or, for nil, in all.
+func (e *Engine) rivalsAhead(j *job, in *group) (units int64) {
+	add := func(other *job, jobs int) {
+		if f := other.form; f.units <= j.form.units && 2*f.units >= j.form.units && (in == nil || other.group.under(in)) {
 			units += int64(jobs) * f.units
 		}
 	}
-	e.eachAhead(j, func(l *lane, _ tier) { add(l.form, l.size()) }, func(other turn) { add(other.job.form, 1) })
+	e.eachAhead(j, func(l *lane, _ tier) { add(l.piles[0].jobs.items[0], l.size()) }, func(other turn) { add(other.job, 1) })
 	return units
 }
 
 // turnover returns the seconds in which runs of a job's size should give up
 // room for it and its rivals, if each lasts as long as its protection or twice
-// as long as it has so far.
-func (e *Engine) turnover(j *job, ahead int64) float64 {
+// as long as it has so far. It counts the runs of one group or, for nil, of all.
+func (e *Engine) turnover(j *job, ahead int64, in *group) float64 {
 	var runs, units float64 // That end in a second.
 	for _, holder := range e.holderAt {
-		if holder != nil && 2*holder.form.units >= j.form.units {
+		if holder != nil && 2*holder.form.units >= j.form.units && (in == nil || holder.group.under(in)) {
 			lasts := max(holder.protection(), 2*(e.now-holder.run.started), time.Hour).Seconds()
 			runs, units = runs+1/lasts, units+float64(max(holder.form.units, 1))/lasts
 		}

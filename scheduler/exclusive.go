@@ -28,15 +28,16 @@ func (e *Engine) widen(set *placement.NodeSet, f *form) {
 	}
 }
 
-// keepApart adds the domains that an exclusive form must stay out of to a scope.
-func (e *Engine) keepApart(scope placement.Scope, f *form, own *reservation) {
+// keepApart adds the domains that an exclusive form must stay out of to a scope:
+// those with a node that is lent, or under a reservation that counts.
+func (e *Engine) keepApart(scope placement.Scope, f *form, counts func(*reservation) bool) {
 	if !f.exclusive() {
 		return
 	}
 	var busy placement.NodeSet
 	busy.CopyFrom(&e.fences.lent)
 	for _, r := range e.reservations {
-		if r != own {
+		if counts(r) {
 			busy.Union(&r.nodes)
 		}
 	}

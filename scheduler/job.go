@@ -108,10 +108,8 @@ func (e *Engine) checkLimits(job *Job, g *group, f *form) error {
 	if job.Grace > e.policy.MaxGrace {
 		return fmt.Errorf("grace %v is over the limit of %v", job.Grace, e.policy.MaxGrace)
 	}
-	for ; g != nil; g = g.parent {
-		if g.Cap > 0 && f.units > g.Cap {
-			return fmt.Errorf("%w: it needs %d, and group %q is capped at %d", ErrNeverFits, f.units, g.Group, g.Cap)
-		}
+	if g := g.capBelow(f.units); g != nil {
+		return fmt.Errorf("%w: it needs %d, and group %q is capped at %d", ErrNeverFits, f.units, g.Group, g.Cap)
 	}
 	if len(e.nodes) > 0 {
 		if err := e.cluster.Check(f.shape); err != nil {
@@ -205,6 +203,9 @@ func (e *Engine) applyHistory(j *job, h *History) error {
 	started := h.Started.Truncate(time.Millisecond)
 	if j.submitted > e.now || len(h.Ranks) > 0 && started > e.now {
 		return fmt.Errorf("its history lies after now (%v)", e.now)
+	}
+	if oldest := e.now - longestHistory; j.submitted < oldest || len(h.Ranks) > 0 && started < oldest {
+		return fmt.Errorf("its history lies over 100 years before now (%v)", e.now)
 	}
 	if h.Attempt < 0 || h.Attempt > 1<<30 {
 		return fmt.Errorf("attempt %d is out of range", h.Attempt)

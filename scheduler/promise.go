@@ -93,13 +93,18 @@ func (e *Engine) mayDisplace(j, holder *job, large, starved bool) bool {
 }
 
 func (e *Engine) unreservedScope(j *job) placement.Scope {
-	scope := e.openScope(j.form, false)
+	return e.scopeBeside(j.form, func(r *reservation) bool { return r.job != j })
+}
+
+// scopeBeside returns where a form may reserve beside the reservations that count.
+func (e *Engine) scopeBeside(f *form, counts func(*reservation) bool) placement.Scope {
+	scope := e.openScope(f, false)
 	for _, r := range e.reservations {
-		if r.job != j {
+		if counts(r) {
 			scope.Avoid.Union(&r.nodes)
 		}
 	}
-	e.keepApart(scope, j.form, j.reservation)
+	e.keepApart(scope, f, counts)
 	return scope
 }
 

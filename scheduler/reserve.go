@@ -138,12 +138,7 @@ func (e *Engine) reserveForGangs() bool {
 // hinderedBySmall reports whether a gang could reserve, were it not for the
 // reservations of smaller jobs.
 func (e *Engine) hinderedBySmall(j *job) bool {
-	scope := e.openScope(j.form, false)
-	for _, r := range e.reservations {
-		if e.large(r.job.form) {
-			scope.Avoid.Union(&r.nodes)
-		}
-	}
+	scope := e.scopeBeside(j.form, func(r *reservation) bool { return e.large(r.job.form) })
 	e.gatherAll(j)
 	return e.earliest(j, scope)
 }

@@ -46,7 +46,7 @@ func (e *Engine) scope(t taker, start time.Duration) placement.Scope {
 		}
 		scope.Avoid.Union(&r.nodes)
 	}
-	e.keepApart(scope, t.form, nil)
+	e.keepApart(scope, t.form, func(*reservation) bool { return true })
 	if scope.Avoid.Len() == 0 {
 		scope.Avoid = nil
 	}
