@@ -27,6 +27,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -139,9 +140,19 @@ func (p *parser) document(data []byte) (*yaml.Node, error) {
 	}
 }
 
+// syntaxError names the usual causes that cannot be seen in an editor.
 func (p *parser) syntaxError(data []byte, err error) error {
+	if bytes.IndexByte(data, 0) >= 0 { // UTF-16
+		return fmt.Errorf("%s: %w", p.name, err)
+	}
 	for i, line := range bytes.Split(data, []byte("\n")) {
-		if text := bytes.TrimLeft(line, " "); bytes.HasPrefix(text, []byte("\t")) && len(bytes.TrimSpace(text)) > 0 {
+		text, _, _ := bytes.Cut(bytes.TrimLeft(line, " "), []byte("#"))
+		switch {
+		case !utf8.Valid(line):
+			return fmt.Errorf("%s:%d: the line is not UTF-8; save the file in that encoding", p.name, i+1)
+		case bytes.ContainsRune(text, '\u00a0'):
+			return fmt.Errorf("%s:%d: %.80q has a no-break space; YAML needs plain ones", p.name, i+1, bytes.TrimRight(text, " \r"))
+		case bytes.HasPrefix(text, []byte("\t")) && len(bytes.TrimSpace(text)) > 0:
 			return fmt.Errorf("%s:%d: %.80q is indented with a tab; YAML needs spaces", p.name, i+1, bytes.TrimSpace(text))
 		}
 	}

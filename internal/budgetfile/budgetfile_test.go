@@ -104,6 +104,11 @@ func TestErrorsNameTheLineAndValue(t *testing.T) {
 		policy + "  max_grace: off":           `b.yaml:3: max_grace "off": cannot be zero or off`,
 		policy + "  reserve_limit_percent: 0": "off for no limit",
 
+		"groups:\n  a:\u00a01\n  b: 1":                                                  `b.yaml:2: "a:\u00a01" has a no-break space`,
+		"groups: {a: 1}\n# caf\xe9 \n":                                                  "b.yaml:2: the line is not UTF-8",
+		a + "    share: 50%\n    changes: [{from: 2026-05-02, share: 0.6}]":             `b.yaml:4: a change of "a" has a plain share, but the group has a percentage`,
+		"groups:\n  a: 50%\n  b: {share: 0, changes: [{from: 2026-05-02, share: 0.6}]}": `b.yaml:3: group "b" has a plain share`,
+
 		policy + "  max_protection: 9h\n  rotate: true":                                             `b.yaml:3: max_protection "9h"`,
 		a + "    from: 2026-05-02\n    until: 2026-05-01":                                           `b.yaml:4: until "2026-05-01": must be after`,
 		a + "    changes:\n    - {until: 2026-06-01, share: 2}\n    - {from: 2026-05-20, share: 3}": "b.yaml:5: this change of \"a\" overlaps the one on line 4",
@@ -129,4 +134,12 @@ func FuzzParse(f *testing.F) {
 		require.NoError(t, err)
 		require.Equal(t, file, again)
 	})
+}
+
+func TestDecayCanBeTurnedOff(t *testing.T) {
+	for _, value := range []string{"off", "0"} {
+		f, err := Parse("b.yaml", []byte("groups: {a: 1}\npolicy: {half_life: "+value+"}"), epoch)
+		require.NoError(t, err)
+		assert.Zero(t, f.Books)
+	}
 }

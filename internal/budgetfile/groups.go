@@ -23,8 +23,9 @@ const (
 	always, forever = time.Duration(math.MinInt64), time.Duration(math.MaxInt64)
 )
 
-// shareForm is how a share is written. Siblings must agree on it, because a
-// missing share or a bare 0.5 beside 50% can be meant in more than one way.
+// shareForm is how a share is written. Siblings and their changes must agree on
+// it, because a missing share or a bare 0.5 beside 50% can be meant in more than
+// one way.
 type shareForm string
 
 const (
@@ -102,15 +103,25 @@ func (p *parser) group(n *yaml.Node, path string, depth int) (shareForm, error) 
 	if err != nil {
 		return "", err
 	}
+	form := formOf(keys["share"])
+	for _, change := range changes {
+		switch {
+		case form == asZero:
+			form = change.form
+		case change.form != asZero && (change.form == asPercent) != (form == asPercent):
+			return "", p.errorf(change.at, "a change of %q has %s, but the group has %s", path, change.form, form)
+		}
+	}
 	budget.Share, budget.Changes = timeline(base, changes)
 	p.file.Budgets = append(p.file.Budgets, budget)
-	return formOf(keys["share"]), p.groups(keys["groups"], path+"/", depth+1)
+	return form, p.groups(keys["groups"], path+"/", depth+1)
 }
 
 // period is a share that holds from one time until, but not at, another.
 type period struct {
 	from, until time.Duration
 	share       float64
+	form        shareForm
 	at          *yaml.Node
 }
 
@@ -177,7 +188,7 @@ func (p *parser) periods(n *yaml.Node, path string) ([]period, error) {
 		if err != nil {
 			return nil, err
 		}
-		span.at = item
+		span.at, span.form = item, formOf(keys["share"])
 		all = append(all, span)
 	}
 	slices.SortStableFunc(all, func(a, b period) int { return cmp.Compare(a.from, b.from) })

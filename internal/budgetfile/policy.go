@@ -87,6 +87,7 @@ func (s setting) set(text string) error {
 			return errors.New("want true or false")
 		}
 		s.field.SetBool(on)
+	case s.key == "half_life" && (text == "off" || text == "0"): // No decay is the default.
 	case text == "off":
 		s.field.SetInt(scheduler.Off)
 	case s.isDuration():

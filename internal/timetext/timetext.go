@@ -73,11 +73,11 @@ func Duration(s string) (time.Duration, error) {
 
 // decimal is ParseFloat without its words, hexadecimals and underscores.
 func decimal(s string) (float64, bool) {
-	if strings.Trim(s, "0123456789.+-eE") != "" || strings.Contains(s, "_") {
+	if strings.Trim(s, "0123456789.+-eE") != "" {
 		return 0, false
 	}
 	n, err := strconv.ParseFloat(s, 64)
-	return n, err == nil && !strings.ContainsAny(s, "xX")
+	return n, err == nil
 }
 
 // Format writes a span that [Duration] reads back exactly, without zero parts.

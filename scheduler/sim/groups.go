@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/allot-sched/allot/scheduler"
 	"github.com/allot-sched/allot/topology"
 )
@@ -18,6 +20,7 @@ func parentOf(path string) string { return path[:max(0, strings.LastIndexByte(pa
 // equalBudgets gives each group that has jobs the same share of the pool.
 func equalBudgets(jobs []*Job) ([]scheduler.Budget, error) {
 	leaves, below := make(map[string]bool), make(map[string]float64)
+	spellings := make(map[string]string)
 	for _, job := range jobs {
 		group := cmp.Or(job.Group, defaultGroup)
 		if leaves[group] {
@@ -26,6 +29,12 @@ func equalBudgets(jobs []*Job) ([]scheduler.Budget, error) {
 		if slices.Contains(strings.Split(group, "/"), "") {
 			return nil, job.Pos.wrap(fmt.Errorf("group %q has an empty part; want a path like vision/video", group))
 		}
+		// A stray spelling would get a share of its own.
+		key := strings.TrimRight(strings.ToLower(norm.NFKC.String(group)), ".")
+		if other, ok := spellings[key]; ok {
+			return nil, job.Pos.wrap(fmt.Errorf("group %q looks like %q; spell them alike, or list both in the budgets", group, other))
+		}
+		spellings[key] = group
 		if below[group] > 0 {
 			return nil, job.Pos.wrap(fmt.Errorf("group %q has jobs, and also groups below it", group))
 		}

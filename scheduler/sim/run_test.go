@@ -230,6 +230,8 @@ func TestRunRefuses(t *testing.T) {
 	}
 	for want, change := range map[string]func(*sim.Config){
 		"no nodes":                           func(c *sim.Config) { c.Topology = nil },
+		`group "A" looks like "a"`:           add("1,1,1,A,60,"),
+		`group "ａ." looks like "a"`:          add("1,1,1,ａ.,60,"),
 		"no jobs":                            func(c *sim.Config) { c.Jobs = nil },
 		"65 GPUs per node":                   func(c *sim.Config) { c.GPUsPerNode = 65 },
 		`id "a" is used twice`:               func(c *sim.Config) { c.Jobs = append(c.Jobs, c.Jobs...) },
