@@ -39,9 +39,9 @@ type options struct {
 
 	minRuntime, warmUp, startUp, checkpoint, grace span
 
-	compare                     []string
-	estimates, json             bool
-	events, report, writeInputs string
+	compare         []string
+	estimates, json bool
+	events, report  string
 }
 
 // New returns the command.
@@ -79,7 +79,6 @@ func New() *cobra.Command {
 	f.Var(&o.grace, "grace", "time that an evicted run keeps its GPUs")
 	f.Uint64Var(&o.seed, "seed", 1, "seed of the made-up month")
 	f.Float64Var(&o.load, "load", 0.9, "GPU time that its training jobs ask for, over the capacity")
-	f.StringVar(&o.writeInputs, "write-inputs", "", "write its jobs.csv, faults.csv and budgets.yaml to this `folder`")
 	f.StringArrayVar(&o.compare, "compare", nil, "also run under first-come and priority classes, or under another budgets `file`")
 	f.Lookup("compare").NoOptDefVal = baselines
 	f.BoolVar(&o.estimates, "estimates", false, "measure how good the estimated start times are (slower)")
@@ -101,7 +100,7 @@ func (o *options) check(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("unexpected argument %q; name a trace with --jobs", args[0])
 	}
 	given := cmd.Flags().Changed
-	for _, name := range []string{"jobs", "budgets", "faults", "topology", "until", "events", "report", "write-inputs"} {
+	for _, name := range []string{"jobs", "budgets", "faults", "topology", "until", "events", "report"} {
 		if given(name) && cmd.Flag(name).Value.String() == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}
@@ -111,7 +110,7 @@ func (o *options) check(cmd *cobra.Command, args []string) error {
 			return fmt.Errorf("--%s needs --jobs", name)
 		}
 	}
-	for _, name := range []string{"seed", "load", "write-inputs"} {
+	for _, name := range []string{"seed", "load"} {
 		if given(name) && o.jobs != "" {
 			return fmt.Errorf("--%s is for the made-up month, and cannot go with --jobs", name)
 		}

@@ -81,11 +81,6 @@ func (o *options) simulate(cmd *cobra.Command) error {
 	if o.jobs != "" && o.topology == "" && !cmd.Flags().Changed("nodes") {
 		note(cmd, "assuming %d nodes; describe the cluster with --nodes or --topology", o.nodes)
 	}
-	if o.writeInputs != "" {
-		if err := writeInputs(o.writeInputs, in.config); err != nil {
-			return err
-		}
-	}
 
 	var reports []*sim.Report
 	err = withOutput(cmd, o.report, func(page io.Writer) error {
