@@ -17,6 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/allot-sched/allot/examples/allot/internal/api"
@@ -265,14 +266,15 @@ type rigNode struct {
 }
 
 func (r *rig) addNode(name string, machine nodeapi.Machine) {
-	n := &rigNode{rig: r}
+	n, started := &rigNode{rig: r}, map[nodeapi.WorkerID]bool{}
 	machine.Address = name + ".test"
 	n.Agent = simagent.New(simagent.Config{
 		Connect: nodeapi.Local(n, name), Machine: machine, RepairTime: time.Minute,
 		Behave: func(id nodeapi.WorkerID, launch *nodeapi.Launch) simagent.Behaviour {
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			r.launches[id] = append(r.launches[id], launch)
+			assert.False(r.t, started[id], "worker %s started twice", id)
+			r.launches[id], started[id] = append(r.launches[id], launch), true
 			b := simagent.ByCommand(id, launch)
 			b.FailLaunch, b.StopDelay, b.Output = n.failsLaunch.Load(), 10*time.Second, "output of "+id.String()
 			if launch.Env["SAVES"] != "" {
