@@ -2,17 +2,12 @@ package infiniband
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"os/exec"
-	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -33,7 +28,8 @@ type Config struct {
 
 	// Via lists hosts to scan from, for a machine that is not on every fabric.
 	// Command is run for each one that no earlier scan has seen, with "{host}"
-	// replaced, as in {"ssh", "{host}", "sudo", "ibnetdiscover"}.
+	// replaced, as in {"ssh", "{host}", "sudo", "ibnetdiscover"}. A host that fails
+	// and that no scan sees has a [topology.Incomplete] finding.
 	Via []string
 
 	Names  NameMap
@@ -50,43 +46,77 @@ func (c Config) Discover(ctx context.Context) (*topology.Tree, error) {
 	return f.Tree(c.Derive)
 }
 
-// Fabric returns the cables of all the subnets. If any scan fails, it does.
+// Fabric returns the cables of all the subnets. It fails if any scan from this
+// machine does, or those of every host in Via.
 func (c Config) Fabric(ctx context.Context) (*topology.Fabric, error) {
 	ports, err := c.ports()
 	if err != nil {
 		return nil, err
 	}
-	command, hosts := c.Command, c.Via
-	if len(command) == 0 {
-		command = []string{"ibnetdiscover"}
+	if len(c.Command) == 0 {
+		c.Command = []string{"ibnetdiscover"}
 	}
-	if remote := strings.Contains(strings.Join(command, " "), "{host}"); remote != (len(hosts) > 0) {
+	switch remote := strings.Contains(strings.Join(c.Command, " "), "{host}"); {
+	case remote != (len(c.Via) > 0):
 		return nil, errors.New("hosts to scan from and a command with {host} go together")
-	} else if !remote {
-		hosts = []string{""}
+	case remote:
+		return c.scanVia(ctx, ports)
 	}
-
 	all := &topology.Fabric{}
-	for _, host := range hosts {
-		if hasHost(all, host) {
+	if err := c.scanFrom(ctx, "", ports, all); err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// scanVia goes on past a host that fails, since one that is down is in no scan
+// and so is always tried.
+func (c Config) scanVia(ctx context.Context, ports []localPort) (*topology.Fabric, error) {
+	all := &topology.Fabric{}
+	seen, failures := hostSet{}, map[string]error{}
+	for _, host := range c.Via {
+		if seen.has(host) {
 			continue
 		}
-		for _, port := range ports {
-			if port.seenIn(all) {
-				continue
-			}
-			args := slices.Concat(command, port.args())
-			for i := range args {
-				args[i] = strings.ReplaceAll(args[i], "{host}", host)
-			}
-			f, err := c.scan(ctx, args)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", strings.Join(args, " "), err)
-			}
-			all.Add(f)
+		known := len(all.Devices)
+		err := c.scanFrom(ctx, host, ports, all)
+		if err != nil && (ctx.Err() != nil || len(all.Devices) > known) { // Out of time, or up and short of a subnet.
+			return nil, err
+		}
+		failures[host] = err
+		for _, d := range all.Devices[known:] {
+			seen.add(d.Host)
+		}
+	}
+	if len(all.Devices) == 0 {
+		return nil, failures[c.Via[0]]
+	}
+	for _, host := range c.Via {
+		if err := failures[host]; err != nil && !seen.has(host) {
+			all.Findings = append(all.Findings, topology.Finding{Code: topology.Incomplete, Node: host,
+				Message: fmt.Sprintf("no scan saw %s, and its own failed: %v", host, err)})
 		}
 	}
 	return all, nil
+}
+
+// scanFrom adds the subnets of a host's ports to all.
+func (c Config) scanFrom(ctx context.Context, host string, ports []localPort, all *topology.Fabric) error {
+	for _, port := range ports {
+		if port.seenIn(all) {
+			continue
+		}
+		args := slices.Concat(c.Command, port.args())
+		for i := range args {
+			args[i] = strings.ReplaceAll(args[i], "{host}", host)
+		}
+		f, err := c.scan(ctx, args)
+		if err != nil {
+			return fmt.Errorf("%s: %w", strings.Join(args, " "), err)
+		}
+		all.Add(f)
+	}
+	return nil
 }
 
 func (c Config) scan(ctx context.Context, args []string) (*topology.Fabric, error) {
@@ -121,66 +151,18 @@ func (b *limitedBuffer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func hasHost(f *topology.Fabric, host string) bool {
+// hostSet matches a short name with a full one, in any letter case.
+type hostSet map[string]bool
+
+func (s hostSet) add(host string) {
+	if host != "" {
+		short, _, _ := strings.Cut(strings.ToLower(host), ".")
+		s[strings.ToLower(host)], s[short+"."] = true, true
+	}
+}
+
+func (s hostSet) has(host string) bool {
+	host = strings.ToLower(host)
 	short, _, _ := strings.Cut(host, ".")
-	return host != "" && slices.ContainsFunc(f.Devices, func(d topology.Device) bool {
-		return strings.EqualFold(d.Host, host) || strings.EqualFold(d.Host, short)
-	})
-}
-
-// localPort is a port to scan from. The zero value leaves the choice open.
-type localPort struct {
-	adapter string
-	number  int
-	id      string // the adapter's device id, if known
-}
-
-func (l localPort) args() []string {
-	if l.adapter == "" {
-		return nil
-	}
-	return []string{"-C", l.adapter, "-P", strconv.Itoa(l.number)}
-}
-
-func (l localPort) seenIn(f *topology.Fabric) bool {
-	at := func(p topology.Port) bool { return int(p.Number) == l.number && f.Devices[p.Device].ID == l.id }
-	return slices.ContainsFunc(f.Cables, func(c topology.Cable) bool { return at(c.A) || at(c.B) })
-}
-
-func (c Config) ports() (ports []localPort, err error) {
-	for _, name := range c.Ports {
-		adapter, digits, numbered := strings.Cut(name, ":")
-		port := localPort{adapter: adapter, number: 1}
-		if numbered {
-			port.number, err = strconv.Atoi(digits)
-		}
-		if err != nil || adapter == "" || port.number < 0 {
-			return nil, fmt.Errorf("port %q is not like mlx5_0:1", name)
-		}
-		ports = append(ports, port)
-	}
-	if len(ports) == 0 && len(c.Via) == 0 {
-		ports = c.activePorts()
-	}
-	if len(ports) == 0 {
-		ports = []localPort{{}}
-	}
-	return ports, nil
-}
-
-func (c Config) activePorts() (ports []localPort) {
-	sys := os.DirFS(cmp.Or(c.Sysfs, "/sys"))
-	read := func(elem ...string) string {
-		text, _ := fs.ReadFile(sys, path.Join(elem...)) // an unreadable port is not active
-		return strings.TrimSpace(string(text))
-	}
-	dirs, _ := fs.Glob(sys, "class/infiniband/*/ports/*") // the pattern is valid
-	for _, dir := range dirs {
-		adapter := path.Dir(path.Dir(dir))
-		number, err := strconv.Atoi(path.Base(dir))
-		if err == nil && read(dir, "link_layer") == "InfiniBand" && strings.HasSuffix(read(dir, "state"), "ACTIVE") {
-			ports = append(ports, localPort{path.Base(adapter), number, "H-" + strings.ReplaceAll(read(adapter, "node_guid"), ":", "")})
-		}
-	}
-	return ports
+	return s[host] || s[short] || s[host+"."]
 }

@@ -64,6 +64,20 @@ func TestProviderSkipsHostsAlreadySeen(t *testing.T) {
 	assert.Equal(t, 2, tree.Len())
 }
 
+func TestProviderGoesOnPastAHostThatIsDown(t *testing.T) {
+	command, _ := twoPlanes(t, "gpu001", "elsewhere")
+	config := infiniband.Config{Command: append(command, "{host}"), Via: []string{"gpu002", "gpu001", "down"}}
+	tree, err := config.Discover(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, 2, tree.Len())
+	require.Len(t, tree.Findings(), 1, "gpu002 could not scan, but another scan saw it")
+	assert.Regexp(t, "^incomplete: no scan saw down, .*No such file", tree.Findings()[0].String())
+
+	config.Via = []string{"down", "down2"}
+	_, err = config.Discover(t.Context())
+	assert.ErrorContains(t, err, "No such file")
+}
+
 func TestProviderErrors(t *testing.T) {
 	for want, p := range map[string]infiniband.Config{
 		"infiniband-diags":  {Command: []string{"no-such-ibnetdiscover"}},
