@@ -106,7 +106,7 @@ func parsePattern(s string) (pattern []segment, size int, rest string, err error
 // illegal reports whether a character would change the meaning of a line of
 // Slurm's configuration if it stood in a name.
 func illegal(r rune) bool {
-	return !unicode.IsGraphic(r) || unicode.IsSpace(r) || r == unicode.ReplacementChar || strings.ContainsRune(`[],=#"'\;`, r)
+	return !unicode.IsGraphic(r) || unicode.IsSpace(r) || r == unicode.ReplacementChar || strings.ContainsRune(`[]{},=#"'\;`, r)
 }
 
 func parseSpans(body string) (spans []span, count, digits int, err error) {
@@ -210,7 +210,7 @@ func Compress(names []string) string {
 // excerpt keeps an error short whatever the input.
 func excerpt(s string) string {
 	if len(s) > 80 {
-		return s[:77] + "..."
+		return strings.ToValidUTF8(s[:77], "") + "..."
 	}
 	return s
 }

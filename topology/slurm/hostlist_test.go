@@ -37,6 +37,7 @@ func TestExpand(t *testing.T) {
 		assert.Equal(t, strings.Fields(want), names)
 	}
 	for list, want := range map[string]string{
+		"feature{a100}":                `cannot hold '{'`,
 		"n[1-":                         `"[" has no "]"`,
 		"n]":                           `"]" has no "["`,
 		"n[]":                          "not a number",
