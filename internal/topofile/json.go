@@ -5,28 +5,46 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 
 	"github.com/allot-sched/allot/topology"
+)
+
+var (
+	ownKind     = []byte(`"allot.topology"`)
+	objectStart = regexp.MustCompile(`(?m)^[ \t]*\{`)
 )
 
 var allotJSON = Format{
 	Name:    "json",
 	Summary: "allot's own versioned JSON",
-	Detect: func(text []byte) bool {
-		return bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && bytes.Contains(text, []byte(`"allot.topology"`))
-	},
-	Read: func(in Input) (Content, error) {
-		var t topology.Tree
-		err := t.UnmarshalJSON(in.Text)
-		offset := int64(-1)
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			offset = syntax.Offset
-		} else if typed, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			offset, err = typed.Offset, fmt.Errorf("%s cannot be a %s", typed.Field, typed.Value)
+	Detect:  func(text []byte) bool { return bytes.Contains(text, ownKind) && nearStart(objectStart)(text) },
+	Read:    func(in Input) (Content, error) { return treeOf(readJSON(in.Text)) },
+}
+
+// readJSON passes over prompts and warnings around the document.
+func readJSON(text []byte) (*topology.Tree, error) {
+	lineAt := func(offset int) int { return 1 + bytes.Count(text[:min(offset, len(text))], []byte("\n")) }
+	start, end := 0, len(text)
+	if at := objectStart.FindIndex(text); at != nil {
+		start = at[0]
+	}
+	if dec := json.NewDecoder(bytes.NewReader(text[start:])); dec.Decode(new(struct{})) == nil {
+		after := start + int(dec.InputOffset())
+		if i := bytes.Index(text[after:], ownKind); i >= 0 {
+			return nil, fmt.Errorf("line %d: a second topology; give each as a file of its own", lineAt(after+i))
 		}
-		if offset >= 0 {
-			err = fmt.Errorf("line %d: %w", 1+bytes.Count(in.Text[:min(offset, int64(len(in.Text)))], []byte("\n")), err)
+		// A stray brace may have closed the document early.
+		if rest := bytes.TrimSpace(text[after:]); len(rest) > 0 && !bytes.ContainsAny(rest[:1], `"{}],`) {
+			end = after
 		}
-		return treeOf(&t, err)
-	},
+	}
+	var t topology.Tree
+	err := t.UnmarshalJSON(text[start:end])
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		err = fmt.Errorf("line %d: %w", lineAt(start+int(syntax.Offset)), err)
+	} else if typed, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("line %d: %s cannot be a %s", lineAt(start+int(typed.Offset)), typed.Field, typed.Value)
+	}
+	return &t, err
 }

@@ -66,6 +66,15 @@ func TestEachFormatInEachEncoding(t *testing.T) {
 	}
 }
 
+func TestOwnJSONAmongPromptsAndWarnings(t *testing.T) {
+	const doc = `{"kind": "allot.topology", "version": 1, "nodes": [{"name": "a"}]}` + "\n"
+	tree, err := loadText("$ allot topo discover infiniband\nwarning: slow-link\n"+doc+"[me@head ~]$ ", topofile.Options{})
+	require.NoError(t, err)
+	assert.Equal(t, 1, tree.Len())
+	_, err = loadText(doc+doc, topofile.Options{})
+	assert.ErrorContains(t, err, "line 2: a second topology")
+}
+
 func TestLoadErrors(t *testing.T) {
 	const conf = "SwitchName=l Nodes=a\n"
 	params, err := topofile.ParseParams([]string{"colour=red"})
