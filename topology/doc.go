@@ -7,8 +7,12 @@
 // [Build] puts the nodes in tree order, in which every [Domain] of every tier
 // is a range of node indexes.
 //
+// A [Fabric] is the cables as they were found, from which [Fabric.Tree] derives
+// a tree. A source that knows each node's path gives a tree directly.
+//
 // A [Provider] finds the tree of a real cluster. The subpackages hold one for
-// each source, and the writers for Slurm and Kubernetes.
+// each source, and the writers for Slurm and Kubernetes. [Merge] combines the
+// trees of several, [Diff] compares two, and a [Tracker] keeps the last good one.
 //
 // # Guarantees
 //
@@ -21,5 +25,6 @@
 //
 // A Tree never changes once built, so any goroutine may read it without a lock.
 // The slices and maps that its methods return are shared and must not be
-// modified.
+// modified. A Fabric is plain data: any number of goroutines may derive trees
+// from one that none is changing.
 package topology

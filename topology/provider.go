@@ -2,7 +2,7 @@ package topology
 
 import "context"
 
-// Provider finds the topology of a cluster.
+// Provider finds the topology of a cluster. It will never gain a method.
 type Provider interface {
 	// Discover returns the cluster as it is now. An answer that may be partial
 	// is an error, or a tree with an [Incomplete] finding; it is never just a

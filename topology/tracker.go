@@ -44,7 +44,7 @@ func (t *Tracker) View() View {
 // marked stale.
 func (t *Tracker) Refresh(ctx context.Context) View {
 	v := t.View()
-	tree, err := t.Provider.Discover(ctx)
+	tree, err := t.discover(ctx)
 	if err == nil {
 		err = t.vet(v.Tree, tree)
 	}
@@ -53,6 +53,16 @@ func (t *Tracker) Refresh(ctx context.Context) View {
 	}
 	t.view.Store(&v)
 	return v
+}
+
+func (t *Tracker) discover(ctx context.Context) (*Tree, error) {
+	switch {
+	case t.Provider == nil:
+		return nil, errors.New("the tracker has no Provider")
+	case !(t.MaxLoss >= 0 && t.MaxLoss <= 1):
+		return nil, fmt.Errorf("the tracker's MaxLoss is %g, and must be from 0 to 1", t.MaxLoss)
+	}
+	return t.Provider.Discover(ctx)
 }
 
 func (t *Tracker) vet(last, next *Tree) error {

@@ -42,6 +42,12 @@ func TestT8TrackerKeepsTheLastGoodTree(t *testing.T) {
 	}
 }
 
+func TestMisconfiguredTrackerIsStale(t *testing.T) {
+	provider := topology.ProviderFunc(func(context.Context) (*topology.Tree, error) { return build(t, node("a", "l")), nil })
+	assert.ErrorContains(t, new(topology.Tracker).Refresh(t.Context()).Stale, "no Provider")
+	assert.ErrorContains(t, (&topology.Tracker{Provider: provider, MaxLoss: 20}).Refresh(t.Context()).Stale, "MaxLoss is 20")
+}
+
 func BenchmarkViewParallel(b *testing.B) {
 	tracker := topology.Tracker{Provider: topology.ProviderFunc(func(context.Context) (*topology.Tree, error) {
 		return topology.Generate(topology.Regular{Nodes: 12800})

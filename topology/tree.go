@@ -1,7 +1,7 @@
 package topology
 
 // Tree is a cluster's nodes, numbered from 0 in tree order, and their domains.
-// It is immutable: every method is lock-free and allocates nothing, and the
+// It is immutable: every method is lock-free, lookups allocate nothing, and
 // results must not be modified. The zero Tree has no nodes.
 //
 // Tree order is by domain from the top tier down, then by accelerator domain
