@@ -65,7 +65,8 @@ type Config struct {
 }
 
 // Logger takes a message, and then keys and values in turn. Both *slog.Logger
-// and hclog.Logger are one. It must be safe for concurrent use.
+// and hclog.Logger are one. It must be safe for concurrent use, and will never
+// gain a method.
 type Logger interface {
 	Debug(msg string, args ...any)
 	Info(msg string, args ...any)

@@ -35,6 +35,7 @@ The exit status is 0 with no findings, 1 with some, and 2 on an error.`,
 			return verdict(len(findings) > 0, listFindings(cmd.OutOrStdout(), findings))
 		},
 	}
+	cmd.SetFlagErrorFunc(failsWithTwo)
 	s.flags(cmd, providers)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the findings as JSON")
 	cmd.Flags().StringSliceVar(&ignore, "ignore", nil, "pass over findings with these `codes`")

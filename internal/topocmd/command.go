@@ -94,6 +94,9 @@ func verdict(found bool, err error) error {
 	return nil
 }
 
+// failsWithTwo keeps a mistyped flag from passing for a verdict.
+func failsWithTwo(_ *cobra.Command, err error) error { return verdict(false, err) }
+
 // printable spells out the characters that a terminal would act on.
 func printable(s string) string {
 	var b strings.Builder

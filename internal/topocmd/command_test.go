@@ -107,6 +107,8 @@ func TestConvertShowCheckAndDiff(t *testing.T) {
 		{[]string{"diff", healthy, faulty}, 1, "new " + finding},
 		{[]string{"diff", healthy, moved}, 1, "gpu003: moved from spine-1-1 > leaf-1-0 to spine-1-1 > leaf-2-0\ngpu006: removed from spine-1-1 > leaf-2-0\n"},
 		{[]string{"diff", healthy}, 2, ""},
+		{[]string{"check", healthy, "--jsn"}, 2, ""},
+		{[]string{"diff", healthy, healthy, "--host"}, 2, ""},
 	} {
 		o := topo(t, c.args...)
 		assert.Equal(t, c.status, o.status(), c.args)
@@ -169,6 +171,10 @@ func TestT6SchedulerNames(t *testing.T) {
 
 	assert.Equal(t, "SwitchName=l Nodes=gpu1\n",
 		mustTopo(t, "convert", tempFile(t, "SwitchName=l Nodes=i-[1-2]"), "--to", "slurm-tree", "--instances", tempFile(t, "i-1: gpu1")))
+
+	o = topo(t, "convert", capture, "--to", "slurm-tree", "--nodes", "node[1-2]")
+	assert.Error(t, o.err)
+	assert.Contains(t, o.stderr, "no source knows node1")
 }
 
 func TestTrimTiersKeepsLikeNamesApart(t *testing.T) {
@@ -209,23 +215,6 @@ func TestT12UsersTextStaysText(t *testing.T) {
 	}
 }
 
-func TestReplaceFile(t *testing.T) {
-	path := tempFile(t, "old")
-	link := path + ".link"
-	require.NoError(t, errors.Join(os.Chmod(path, 0o640), os.Symlink(path, link)))
-	for _, want := range []bool{true, false} {
-		changed, err := replaceFile(link, []byte("new"))
-		require.NoError(t, err)
-		assert.Equal(t, want, changed)
-	}
-	info, err := os.Stat(path)
-	require.NoError(t, err)
-	assert.Equal(t, "new -rw-r-----", contentOf(t, path)+" "+info.Mode().String())
-	entries, err := os.ReadDir(filepath.Dir(path))
-	require.NoError(t, err)
-	assert.Len(t, entries, 2)
-}
-
 func TestPublicCaptures(t *testing.T) {
 	const dir = "../../../shared/data/topology/"
 	files, err := filepath.Glob(dir + "*/*")
@@ -258,6 +247,8 @@ func TestOutputIsNeitherASourceNorJSONByMistake(t *testing.T) {
 		assert.ErrorContains(t, topo(t, command, source, "--to", "json", "-o", source).err, "is also a source")
 	}
 	assert.Equal(t, twoRacksConf, contentOf(t, source))
+	nodes := tempFile(t, "gpu001")
+	assert.ErrorContains(t, topo(t, "convert", source, "--nodes", "@"+nodes, "-o", nodes).err, "is also a source")
 
 	conf := filepath.Join(t.TempDir(), "topology.conf")
 	assert.ErrorContains(t, topo(t, "convert", source, "-o", conf).err, "--to slurm-tree")

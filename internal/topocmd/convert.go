@@ -86,11 +86,11 @@ func (e *export) run(cmd *cobra.Command, files []string) error {
 	if err != nil {
 		return err
 	}
+	warn(cmd.ErrOrStderr(), tree.Findings()) // first, as they may be why the target fails
 	content, err := target.render(tree, params)
 	if err != nil {
 		return err
 	}
-	warn(cmd.ErrOrStderr(), tree.Findings())
 	if e.output == "" || e.output == "-" {
 		_, err = cmd.OutOrStdout().Write(content)
 		return err

@@ -40,6 +40,7 @@ The exit status is 0 with no difference, 1 with some, and 2 on an error.`,
 			return verdict(true, err)
 		},
 	}
+	cmd.SetFlagErrorFunc(failsWithTwo)
 	s.fileFlags(cmd)
 	return cmd
 }

@@ -24,8 +24,10 @@ var nvmlProvider = Provider{
 var nvidiaSMIProvider = Provider{
 	Name:    "nvidia-smi",
 	Summary: "this machine's GPUs, NICs and NVLink domain, by running nvidia-smi",
-	Params:  append([]topofile.Param{{Name: "command", Usage: "the program (default nvidia-smi)"}}, localNodeParams...),
+	Params:  append([]topofile.Param{{Name: "command", Usage: `what to run, such as "chroot /host nvidia-smi"`}}, localNodeParams...),
 	Open: func(r Request) (topology.Provider, error) {
-		return nvidiasmi.Config{Name: r.Params.String("name"), Command: r.Params.String("command"), Sysfs: r.Params.String("sysfs")}, nil
+		c := nvidiasmi.Config{Name: r.Params.String("name"), Sysfs: r.Params.String("sysfs")}
+		err := getCommand(r.Params, &c.Command)
+		return c, err
 	},
 }

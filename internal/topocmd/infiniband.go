@@ -21,12 +21,9 @@ var infinibandProvider = Provider{
 		topofile.NodeNameMap,
 	},
 	Open: func(r Request) (topology.Provider, error) {
-		p := infiniband.Config{Derive: topology.DeriveOptions{Keep: r.Keep}, Command: strings.Fields(r.Params.String("command"))}
+		p := infiniband.Config{Derive: topology.DeriveOptions{Keep: r.Keep}}
 		var via []string
-		err := errors.Join(topofile.Get(r.Params, "ports", &p.Ports), topofile.Get(r.Params, "via", &via))
-		if err == nil && len(p.Command) == 0 {
-			err = topofile.Get(r.Params, "command", &p.Command)
-		}
+		err := errors.Join(topofile.Get(r.Params, "ports", &p.Ports), topofile.Get(r.Params, "via", &via), getCommand(r.Params, &p.Command))
 		if err == nil {
 			p.Via, err = slurm.Expand(strings.Join(via, ","))
 		}

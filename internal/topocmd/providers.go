@@ -1,6 +1,8 @@
 package topocmd
 
 import (
+	"strings"
+
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/allot-sched/allot/internal/topofile"
@@ -52,4 +54,12 @@ func builtinProviders() []Provider {
 		nvmlProvider,
 		nvidiaSMIProvider,
 	}
+}
+
+// getCommand reads the parameter "command": words, or a list where one holds a space.
+func getCommand(p topofile.Params, command *[]string) error {
+	if *command = strings.Fields(p.String("command")); len(*command) > 0 {
+		return nil
+	}
+	return topofile.Get(p, "command", command)
 }

@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -22,6 +23,7 @@ import (
 
 	"github.com/allot-sched/allot/internal/plaintext"
 	"github.com/allot-sched/allot/internal/topofile"
+	"github.com/allot-sched/allot/internal/webapi"
 )
 
 const defaultPort = 49021
@@ -190,7 +192,7 @@ func listenOn(address string, c serveConfig, guarded bool) (net.Listener, error)
 func isLoopback(address string) bool {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil {
-		host = address
+		host = strings.Trim(address, "[]")
 	}
-	return host == "localhost" || host == "[::1]" || net.ParseIP(host).IsLoopback()
+	return webapi.Loopback(host)
 }

@@ -80,10 +80,22 @@ func (s *sources) prepare(cmd *cobra.Command, files []string) (err error) {
 	return err
 }
 
+// inputs returns the files that a refresh reads.
+func (s *sources) inputs() []string {
+	paths := []string{s.params.String(topofile.NodeNameMap.Name), s.credentialsFile, s.roster.instancesFile}
+	if path, ok := strings.CutPrefix(s.roster.list, "@"); ok {
+		paths = append(paths, path)
+	}
+	for _, arg := range s.files {
+		_, path := splitArg(arg)
+		paths = append(paths, path)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+}
+
 // checkOutputs refuses to replace a source, which may be the only capture.
 func (s *sources) checkOutputs(paths ...string) error {
-	for _, arg := range s.files {
-		_, file := splitArg(arg)
+	for _, file := range s.inputs() {
 		source, _ := os.Stat(file) // Reading it reports the error.
 		for _, path := range paths {
 			if output, err := os.Stat(path); err == nil && output.Mode().IsRegular() && os.SameFile(source, output) {
@@ -161,7 +173,7 @@ func (s *sources) load(ctx context.Context) (none topofile.Content, err error) {
 		declared = append(declared, providers[i].Params...)
 	}
 	if err := s.params.Check(declared); err != nil {
-		return none, fmt.Errorf("%s: %w", s, err)
+		return none, fmt.Errorf("%s: %w", s, requestError{err})
 	}
 
 	for i, p := range providers {

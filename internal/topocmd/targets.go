@@ -1,7 +1,11 @@
 package topocmd
 
 import (
+	"bytes"
+	"encoding/json"
+	"fmt"
 	"io"
+	"strings"
 
 	"github.com/allot-sched/allot/internal/topofile"
 	"github.com/allot-sched/allot/topology"
@@ -22,4 +26,35 @@ type Target struct {
 // targets returns every output format.
 func targets() []Target {
 	return append([]Target{slurmTree, slurmBlock, slurmYAML, slurmEngine, jsonTarget, svgTarget}, kubeTargets()...)
+}
+
+var jsonTarget = Target{
+	Name: "json", Summary: "allot's own versioned JSON, which keeps everything",
+	Write: func(w io.Writer, t *topology.Tree, _ topofile.Params) error { return writeJSON(w, t) },
+}
+
+func writeJSON[T any](w io.Writer, v T) error {
+	enc := json.NewEncoder(w)
+	enc.SetIndent("", "  ")
+	return enc.Encode(v)
+}
+
+// findTarget takes our name for a target, or Topograph's.
+func findTarget(name string) (Target, error) {
+	var names []string
+	for _, t := range targets() {
+		if t.Name == name || t.Engine == name && name != "" {
+			return t, nil
+		}
+		names = append(names, t.Name)
+	}
+	return Target{}, fmt.Errorf("unknown target %q: expected one of %s", name, strings.Join(names, ", "))
+}
+
+func (t Target) render(tree *topology.Tree, p topofile.Params) ([]byte, error) {
+	var b bytes.Buffer
+	if err := t.Write(&b, tree, only(p, t.Params)); err != nil {
+		return nil, fmt.Errorf("%s: %w", t.Name, err)
+	}
+	return b.Bytes(), nil
 }

@@ -2,11 +2,13 @@ package topocmd
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -52,7 +54,7 @@ func watchCommand(providers []Provider) *cobra.Command {
 		Short: "Keep exported files current",
 		Long: `Keep exported files current.
 
-The sources are read again on a timer, on SIGHUP, when a source file changes, and
+The sources are read again on a timer, on SIGHUP, when an input file changes, and
 when the trigger file is touched. A file is replaced atomically, and only if its
 content changes. After a refresh that fails or comes back empty, cut short or
 much smaller, the files stay as they are and the status says "stale".`,
@@ -65,8 +67,7 @@ much smaller, the files stay as they are and the status says "stale".`,
 			if err := w.validate(); err != nil {
 				return err
 			}
-			w.run(cmd.Context())
-			return nil
+			return w.run(cmd.Context())
 		},
 	}
 	w.flags(cmd, providers)
@@ -89,12 +90,15 @@ func (w *watcher) validate() (err error) {
 		return errNoSource
 	case slices.Contains(w.files, "-"):
 		return errors.New("standard input cannot be watched")
+	case slices.Contains(w.paths, "-") || w.statusPath == "-":
+		return errors.New("standard output cannot be kept current; name a file")
 	case len(w.to) != len(w.paths):
 		return errors.New("give one -o FILE for each --to TARGET")
 	case !(w.tracker.MaxLoss > 0 && w.tracker.MaxLoss <= 1):
 		return fmt.Errorf("--max-loss %g is not above 0 and at most 1", w.tracker.MaxLoss)
 	}
-	if err := w.checkOutputs(slices.Concat(w.paths, []string{w.statusPath})...); err != nil {
+	written := append(slices.Clone(w.paths), w.statusPath)
+	if err := cmp.Or(w.checkOutputs(written...), checkDistinct(append(written, w.trigger))); err != nil {
 		return err
 	}
 	w.targets = make([]Target, len(w.to))
@@ -108,7 +112,24 @@ func (w *watcher) validate() (err error) {
 	return err
 }
 
-func (w *watcher) run(ctx context.Context) {
+// checkDistinct refuses a file with two uses, which would change at every refresh.
+func checkDistinct(paths []string) error {
+	seen := map[string]bool{}
+	for _, path := range paths {
+		if path == "" {
+			continue
+		}
+		file, _ := filepath.Abs(followLinks(path)) // it fails only with no working directory
+		if seen[file] {
+			return fmt.Errorf("%s is given twice; each -o, --status and --trigger needs a file of its own", path)
+		}
+		seen[file] = true
+	}
+	return nil
+}
+
+// run returns an error only if the first refresh shows that none can succeed.
+func (w *watcher) run(ctx context.Context) error {
 	hangup := make(chan os.Signal, 1)
 	signal.Notify(hangup, syscall.SIGHUP)
 	defer signal.Stop(hangup)
@@ -117,6 +138,9 @@ func (w *watcher) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		seen := w.stamps()
 		w.refresh(ctx)
+		if stale := w.tracker.View().Stale; w.status.Refreshes == 1 && errors.As(stale, new(requestError)) {
+			return stale
+		}
 		var timer <-chan time.Time
 		if w.interval > 0 {
 			timer = time.After(w.interval)
@@ -130,21 +154,17 @@ func (w *watcher) run(ctx context.Context) {
 			case <-hangup:
 				due = true
 			case <-ctx.Done():
-				return
+				return nil
 			}
 		}
 	}
+	return nil
 }
 
-// stamps changes whenever the trigger or a source file does.
+// stamps changes whenever the trigger or an input file does.
 func (w *watcher) stamps() string {
-	paths := []string{w.trigger}
-	for _, arg := range w.files {
-		_, path := splitArg(arg)
-		paths = append(paths, path)
-	}
 	var b strings.Builder
-	for _, path := range paths {
+	for _, path := range append(w.inputs(), w.trigger) {
 		if info, err := os.Stat(path); err == nil {
 			fmt.Fprintln(&b, path, info.Size(), info.ModTime().UnixNano())
 		}

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -149,4 +150,27 @@ func TestWatchRefreshesOnItsTimer(t *testing.T) {
 	w := startWatch(t, tempFile(t, ""), tempFile(t, twoRacksConf), "--interval", "20ms")
 	w.next()
 	assert.Greater(t, w.next().Refreshes, 1)
+}
+
+func TestWatchFollowsTheListOfNodes(t *testing.T) {
+	nodes := tempFile(t, "gpu[001-002]")
+	w := startWatch(t, tempFile(t, ""), tempFile(t, twoRacksConf), "--nodes", "@"+nodes)
+	assert.Equal(t, 2, w.next().Hosts)
+	w.save(nodes, "gpu[001-003]\n")
+	assert.Equal(t, 3, w.next().Hosts)
+}
+
+func TestWatchRefusesWhatCouldNeverWork(t *testing.T) {
+	source, out := tempFile(t, twoRacksConf), filepath.Join(t.TempDir(), "out")
+	for want, args := range map[string][]string{
+		"out is given twice":       {"--to", "json", "-o", out},
+		"is given twice":           {"--trigger", out + "2", "--status", filepath.Dir(out) + "/./out2"},
+		"standard output":          {"--to", "json", "-o", "-"},
+		`unknown parameter "typo"`: {"--with", "typo=1"},
+	} {
+		ctx, stop := context.WithTimeout(t.Context(), 5*time.Second)
+		err := execute(ctx, io.Discard, io.Discard, nil, append([]string{"watch", source, "--to", "slurm-tree", "-o", out}, args...))
+		stop()
+		assert.ErrorContains(t, err, want)
+	}
 }

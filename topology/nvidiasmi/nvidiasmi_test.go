@@ -144,8 +144,8 @@ func TestRefused(t *testing.T) {
 
 func TestDiscover(t *testing.T) {
 	dir := t.TempDir()
-	config := nvidiasmi.Config{Name: "n1", Command: filepath.Join(dir, "nvidia-smi"), Sysfs: dir}
-	require.NoError(t, os.WriteFile(config.Command, []byte(`#!/bin/sh
+	config := nvidiasmi.Config{Name: "n1", Command: []string{"sh", filepath.Join(dir, "nvidia-smi")}, Sysfs: dir}
+	require.NoError(t, os.WriteFile(config.Command[1], []byte(`#!/bin/sh
 [ "$1" = "$FAIL" ] && { echo "GPU is lost"; exit 15; }
 case "$*" in
 -q) cat testdata/query.txt ;;

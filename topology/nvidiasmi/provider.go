@@ -2,11 +2,11 @@ package nvidiasmi
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,9 +18,13 @@ import (
 // Config says how to run nvidia-smi on this machine, and is a
 // [topology.Provider]. The zero value suits a machine with the driver installed.
 type Config struct {
-	Name    string // The node's name; the host name by default.
-	Command string // The program; nvidia-smi on the PATH by default.
-	Sysfs   string // Where sysfs is mounted; /sys by default.
+	Name string // The node's name; the host name by default.
+
+	// Command is the program and its first arguments: {"nvidia-smi"} by default,
+	// or {"chroot", "/host", "nvidia-smi"}, say.
+	Command []string
+
+	Sysfs string // Where sysfs is mounted; /sys by default.
 }
 
 // A sick GPU can make nvidia-smi hang.
@@ -35,6 +39,9 @@ func (c Config) Discover(ctx context.Context) (*topology.Tree, error) {
 		if c.Name, err = os.Hostname(); err != nil {
 			return nil, fmt.Errorf("name this node: %w", err)
 		}
+	}
+	if len(c.Command) == 0 {
+		c.Command = []string{"nvidia-smi"}
 	}
 	ctx, cancel := context.WithTimeout(ctx, runLimit)
 	defer cancel()
@@ -65,7 +72,7 @@ func (c Config) Discover(ctx context.Context) (*topology.Tree, error) {
 
 // run does not wait for a process that is stuck in the driver and cannot die.
 func (c Config) run(ctx context.Context, args ...string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, cmp.Or(c.Command, "nvidia-smi"), args...)
+	cmd := exec.CommandContext(ctx, c.Command[0], slices.Concat(c.Command[1:], args)...)
 	cmd.WaitDelay = time.Second
 	var out bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &out, &out
