@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 )
 
 // graph is a fabric indexed for derivation. Switches are numbered in name
@@ -122,37 +121,6 @@ func (g *graph) addHosts(keep func(string) bool) {
 			g.vertexOf[i] = hostOf[canonical[n]]
 		}
 	}
-}
-
-// canonicalNames returns, for each name, the index of the name to use for it.
-func canonicalNames(names []string) []int {
-	canonical := make([]int, len(names))
-	plain := true
-	for i, name := range names {
-		canonical[i] = i
-		plain = plain && !strings.Contains(name, ".") && strings.ToLower(name) == name
-	}
-	if plain {
-		return canonical
-	}
-	folded := make(map[string]int, len(names))
-	for i, name := range names {
-		if j, ok := folded[strings.ToLower(name)]; !ok || name > names[j] { // lower case sorts last
-			folded[strings.ToLower(name)] = i
-		}
-	}
-	full := map[string][]int{}
-	for name, i := range folded {
-		if short := shortName(name); short != name {
-			full[short] = append(full[short], i)
-		}
-	}
-	for i, name := range names {
-		if canonical[i] = folded[strings.ToLower(name)]; len(full[strings.ToLower(name)]) == 1 {
-			canonical[i] = full[strings.ToLower(name)][0]
-		}
-	}
-	return canonical
 }
 
 // connect fills in every vertex's links, from one allocation.
@@ -316,38 +284,4 @@ func (g *graph) switchesAt(level int, vertices []vertex) [][]int32 {
 		sets[i] = slices.Clip(all[start:])
 	}
 	return sets
-}
-
-// stem is a name without its digits: what machines of one kind have in common.
-func stem(name string) string {
-	return strings.Map(func(r rune) rune {
-		if r >= '0' && r <= '9' {
-			return -1
-		}
-		return r
-	}, name)
-}
-
-// unionFind is a partition of 0..n-1. The smallest member stands for its set.
-type unionFind []int32
-
-func newUnionFind(n int) unionFind {
-	u := make(unionFind, n)
-	for i := range u {
-		u[i] = int32(i)
-	}
-	return u
-}
-
-func (u unionFind) find(i int32) int32 {
-	for u[i] != i {
-		u[i] = u[u[i]]
-		i = u[i]
-	}
-	return i
-}
-
-func (u unionFind) union(a, b int32) {
-	a, b = u.find(a), u.find(b)
-	u[max(a, b)] = min(a, b)
 }

@@ -3,7 +3,6 @@ package topology
 import (
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 )
@@ -107,17 +106,6 @@ func match(nodes, others []Node) [][]int {
 		}
 	}
 	return matches
-}
-
-// shortName returns a host name without its domain.
-func shortName(name string) string {
-	short, _, dotted := strings.Cut(name, ".")
-	if dotted {
-		if _, err := netip.ParseAddr(name); err == nil {
-			return name
-		}
-	}
-	return short
 }
 
 func unmatched(name string, candidates []int, nodes []Node) Finding {

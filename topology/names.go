@@ -2,6 +2,7 @@ package topology
 
 import (
 	"cmp"
+	"net/netip"
 	"strconv"
 	"strings"
 )
@@ -59,3 +60,55 @@ func number(s string, i int) (digits string, end int) {
 }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+// canonicalNames returns, for each name, the index of the name to use for it.
+func canonicalNames(names []string) []int {
+	canonical := make([]int, len(names))
+	plain := true
+	for i, name := range names {
+		canonical[i] = i
+		plain = plain && !strings.Contains(name, ".") && strings.ToLower(name) == name
+	}
+	if plain {
+		return canonical
+	}
+	folded := make(map[string]int, len(names))
+	for i, name := range names {
+		if j, ok := folded[strings.ToLower(name)]; !ok || name > names[j] { // lower case sorts last
+			folded[strings.ToLower(name)] = i
+		}
+	}
+	full := map[string][]int{}
+	for name, i := range folded {
+		if short := shortName(name); short != name {
+			full[short] = append(full[short], i)
+		}
+	}
+	for i, name := range names {
+		if canonical[i] = folded[strings.ToLower(name)]; len(full[strings.ToLower(name)]) == 1 {
+			canonical[i] = full[strings.ToLower(name)][0]
+		}
+	}
+	return canonical
+}
+
+// shortName returns a host name without its domain.
+func shortName(name string) string {
+	short, _, dotted := strings.Cut(name, ".")
+	if dotted {
+		if _, err := netip.ParseAddr(name); err == nil {
+			return name
+		}
+	}
+	return short
+}
+
+// stem is a name without its digits: what machines of one kind have in common.
+func stem(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r >= '0' && r <= '9' {
+			return -1
+		}
+		return r
+	}, name)
+}

@@ -126,6 +126,7 @@ func TestHostsTakesAHostListOrARegularExpression(t *testing.T) {
 		"^gpu":           {"gpu1", "gpu08", "gpu12", "gpu120"},
 		"gpu[0-9]":       {"gpu1", "gpu08", "gpu12", "gpu120"},
 		`^gpu\d{1,2}$`:   {"gpu1", "gpu08", "gpu12"},
+		"gpu[1-8],":      {"gpu1"},
 		"gpu[10-18]":     {"gpu12"},
 		"gpu[01-64]":     {"gpu08", "gpu12"},
 		"gpu[1,12],head": {"gpu1", "gpu12", "head"},
