@@ -64,7 +64,7 @@ func simulate(s *scheduler, arrivals map[time.Duration][]*job) error {
 			if now < j.started+j.work {
 				continue
 			}
-			if err := s.stop(j, "finish", now); err != nil {
+			if err := s.finish(j, now); err != nil {
 				return err
 			}
 		}

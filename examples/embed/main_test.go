@@ -68,3 +68,13 @@ func TestJobThatCanNeverFitIsRefused(t *testing.T) {
 	require.Error(t, s.submit(&job{gpus: 40}))
 	assert.Empty(t, s.queued)
 }
+
+func TestJobsGiveBackTheirShapes(t *testing.T) {
+	s := newScheduler(1)
+	s.notify = func(string, *job) {}
+	refused, finished := &job{gpus: 16}, &job{gpus: 8, work: time.Hour}
+	require.Error(t, s.submit(refused))
+	require.NoError(t, simulate(s, map[time.Duration][]*job{0: {finished}}))
+	assert.ErrorContains(t, s.cluster.Check(refused.shape), "forgotten")
+	assert.ErrorContains(t, s.cluster.Check(finished.shape), "forgotten")
+}

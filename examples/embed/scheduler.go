@@ -37,10 +37,12 @@ func (s *scheduler) submit(j *job) (err error) {
 	if j.shape, err = s.cluster.Compile(placement.Gang(j.gpus, gpusPerNode)); err != nil {
 		return err
 	}
-	if err = s.cluster.Check(j.shape); err == nil {
-		s.queued = append(s.queued, j)
+	if err = s.cluster.Check(j.shape); err != nil {
+		s.cluster.Forget(j.shape)
+		return err
 	}
-	return err
+	s.queued = append(s.queued, j)
+	return nil
 }
 
 // schedule starts what it can. Each start changes the standings, and so the order.
@@ -107,6 +109,12 @@ func (s *scheduler) stop(j *job, event string, now time.Duration) error {
 	s.notify(event, j)
 	j.work, s.running = j.work-(now-j.started), without(s.running, j)
 	return errors.Join(s.cluster.Release(j.run), s.ledger.Settle(j.receipt, now))
+}
+
+// finish ends a job for good.
+func (s *scheduler) finish(j *job, now time.Duration) error {
+	s.cluster.Forget(j.shape)
+	return s.stop(j, "finish", now)
 }
 
 func without(jobs []*job, j *job) []*job {
