@@ -1,20 +1,10 @@
 package placement
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
-
-	"github.com/allot-sched/allot/topology"
-)
-
-// The names of the two NVLink tiers. Those of the network are "tier-0" for the
-// leaves, "tier-1" and so on, as [topology.TierName] gives them.
-const (
-	Accelerator = "accelerator"
-	SubDomain   = "sub-domain"
 )
 
 // Request describes a gang: workers that start together or not at all. It has at
@@ -88,51 +78,6 @@ func Gang(gpus, gpusPerNode int) Request {
 	return Request{Roles: []Role{{Count: larger, Each: Resources{GPUs: each + 1}, OnePerNode: true}, rest}}
 }
 
-// tier is a parsed tier name. Network tiers are their own numbers.
-type tier int
-
-const (
-	noTier tier = -1 - iota
-	acceleratorTier
-	subDomainTier
-)
-
-func parseTier(name string) (tier, bool) {
-	switch name {
-	case "":
-		return noTier, true
-	case Accelerator:
-		return acceleratorTier, true
-	case SubDomain:
-		return subDomainTier, true
-	}
-	t, ok := topology.ParseTier(name)
-	return tier(t), ok
-}
-
-func (t tier) nvlink() bool { return t < noTier }
-
-func (t tier) String() string {
-	switch t {
-	case noTier:
-		return ""
-	case acceleratorTier:
-		return Accelerator
-	case subDomainTier:
-		return SubDomain
-	}
-	return topology.TierName(int(t))
-}
-
-func validateTiers(names ...string) error {
-	for _, name := range names {
-		if _, ok := parseTier(name); !ok {
-			return fmt.Errorf("unknown tier %q: want tier-0, tier-1 and so on, %s or %s", name, Accelerator, SubDomain)
-		}
-	}
-	return nil
-}
-
 // Validate reports whether Compile would accept the request. Whether it fits a
 // given cluster is a question for [Cluster.Check].
 func (r Request) Validate() error {
@@ -192,63 +137,4 @@ func (r Request) clone() Request {
 		role.Tolerations, role.Avoid = slices.Clone(role.Tolerations), slices.Clone(role.Avoid)
 	}
 	return r
-}
-
-// key is an encoding under which only equal requests are equal.
-type key []byte
-
-func (k key) number(n int) key   { return k.amount(int64(n)) }
-func (k key) amount(n int64) key { return binary.AppendVarint(k, n) }
-func (k key) text(s string) key  { return append(k.number(len(s)), s...) }
-
-func (k key) flag(b bool) key {
-	if b {
-		return append(k, 1)
-	}
-	return append(k, 0)
-}
-
-func (k key) texts(list []string) key {
-	k = k.number(len(list))
-	for _, s := range list {
-		k = k.text(s)
-	}
-	return k
-}
-
-func (k key) request(r *Request) key {
-	k = k.text(r.Within).text(r.Prefer).text(r.Exclusive).text(r.SameLabel)
-	for i := range r.Roles {
-		role := &r.Roles[i]
-		k = k.text(role.Name).number(role.Count).flag(role.OnePerNode).text(role.Within).number(role.Segment)
-		k = k.demand(role).filter(role)
-	}
-	return k
-}
-
-func (k key) demand(r *Role) key {
-	k = k.number(r.Each.GPUs).amount(r.Each.MilliCPU).amount(r.Each.Memory).flag(r.WholeNode).number(len(r.Each.Named))
-	for _, name := range sortedKeys(r.Each.Named) {
-		k = k.text(name).amount(r.Each.Named[name])
-	}
-	return k
-}
-
-func (k key) filter(r *Role) key {
-	k = k.texts(r.Avoid).number(len(r.Selector.Labels))
-	for _, name := range sortedKeys(r.Selector.Labels) {
-		k = k.text(name).text(r.Selector.Labels[name])
-	}
-	k = k.number(len(r.Selector.AnyOf))
-	for _, all := range r.Selector.AnyOf {
-		k = k.number(len(all))
-		for _, req := range all {
-			k = k.text(req.Key).text(string(req.Operator)).texts(req.Values)
-		}
-	}
-	k = k.number(len(r.Tolerations))
-	for _, t := range r.Tolerations {
-		k = k.text(t.Key).text(t.Value).flag(t.AnyValue).text(t.Effect)
-	}
-	return k
 }
