@@ -27,9 +27,11 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{Use: "allot", Short: "Schedule a GPU cluster by time budgets and topology"}
 	clientcmd.AddTo(root)
 	aboutcmd.AddTo(root)
-	root.AddCommand(simcmd.New())
-	root.AddCommand(agentcmd.Agent(), agentcmd.Self())
-	root.AddCommand(topocmd.Command())
-	root.AddCommand(servercmd.Commands(dashboard.Handler())...)
+	root.AddCommand(simcmd.New(), topocmd.Command(), agentcmd.Self())
+	root.AddGroup(&cobra.Group{ID: "serve", Title: "Run it:"})
+	for _, cmd := range append(servercmd.Commands(dashboard.Handler()), agentcmd.Agent()) {
+		cmd.GroupID = "serve"
+		root.AddCommand(cmd)
+	}
 	return root
 }

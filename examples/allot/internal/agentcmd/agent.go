@@ -7,17 +7,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
-	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
 	"github.com/allot-sched/allot/examples/allot/internal/agent"
+	"github.com/allot-sched/allot/examples/allot/internal/cmdflag"
 	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
-	"github.com/allot-sched/allot/internal/plaintext"
 )
 
 const tokenVariable = "ALLOT_JOIN_TOKEN"
@@ -26,13 +23,13 @@ type options struct {
 	agent.Config
 	servers                 []string
 	name, tokenFile, listen string
-	logLevel                string
+	log                     cmdflag.Log
 	machine                 machineOptions
 }
 
 // Agent returns "allot agent".
 func Agent() *cobra.Command {
-	o := options{Config: agent.Config{LogLimit: agent.DefaultLogLimit, LogsTotal: agent.DefaultLogsTotal}}
+	var o options
 	cmd := &cobra.Command{
 		Use:   "agent --server HOST[:PORT]",
 		Short: "Run jobs on this machine",
@@ -42,12 +39,10 @@ The first start needs a join token, in --token-file or in ` + tokenVariable + `.
 Stopping or killing the agent leaves its jobs running; the next start adopts them.`,
 		Example: "  allot agent --server head --token-file /etc/allot/join.token",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			level := hclog.LevelFromString(o.logLevel)
-			if level == hclog.NoLevel {
-				return fmt.Errorf("--log-level %q: want debug, info, warn or error", o.logLevel)
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if o.Logger, err = o.log.New("agent", cmd.ErrOrStderr()); err != nil {
+				return err
 			}
-			o.Logger = hclog.New(&hclog.LoggerOptions{Name: "agent", Level: level, Output: cmd.ErrOrStderr()})
 			if err := o.run(cmd.Context()); cmd.Context().Err() == nil {
 				return err
 			}
@@ -56,7 +51,7 @@ Stopping or killing the agent leaves its jobs running; the next start adopts the
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.StringSliceVar(&o.servers, "server", nil, "`HOST[:PORT]` where a server listens for agents; name every replica")
+	f.StringSliceVar(&o.servers, "server", nil, "`HOST[:PORT]` where a server listens for agents; several with commas")
 	f.StringVar(&o.tokenFile, "token-file", "", "`FILE` that holds a join token")
 	f.StringVar(&o.Dir, "data", "/var/lib/allot-agent", "`DIR` for the node's certificate, state and job logs")
 	f.StringVar(&o.name, "name", "", "the node's `NAME` (default the host name)")
@@ -66,16 +61,16 @@ Stopping or killing the agent leaves its jobs running; the next start adopts the
 	f.BoolVar(&o.OwnUser, "own-user", false, "run every job as the agent's own user, whoever submitted it")
 	f.StringVar(&o.Prefix, "prefix", "", "shell `TEXT` to put before every command, such as a container runtime")
 	f.StringVar(&o.Cgroup, "cgroup", "", "cgroup `DIR` for jobs, or none (default the agent's own, if it can be used)")
-	f.DurationVar(&o.KillWait, "kill-wait", agent.DefaultKillWait, "how long a process may outlive SIGKILL before the node is unhealthy")
+	cmdflag.Span(f, &o.KillWait, "kill-wait", agent.DefaultKillWait, "how long a process may outlive SIGKILL before the node is unhealthy")
 	f.StringVar(&o.HealthScript, "health-script", "", "shell `COMMAND` that fails when the node is unhealthy")
-	f.DurationVar(&o.HealthInterval, "health-interval", agent.DefaultHealthInterval, "time between health checks")
-	f.DurationVar(&o.HealthTimeout, "health-timeout", agent.DefaultHealthTimeout, "time limit of the health script")
+	cmdflag.Span(f, &o.HealthInterval, "health-interval", agent.DefaultHealthInterval, "time between health checks")
+	cmdflag.Span(f, &o.HealthTimeout, "health-timeout", agent.DefaultHealthTimeout, "time limit of the health script")
 	f.StringVar(&o.RepairHook, "repair-hook", "", "shell `COMMAND` to run once an unhealthy node is empty")
-	f.DurationVar(&o.RepairTimeout, "repair-timeout", agent.DefaultRepairTimeout, "time limit of the repair hook")
-	f.Var((*size)(&o.LogLimit), "job-log-size", "how much of a job's latest output to keep")
-	f.Var((*size)(&o.LogsTotal), "old-logs-size", "room for the logs of finished jobs")
-	f.DurationVar(&o.LogsFor, "old-logs-age", agent.DefaultLogsFor, "how long to keep the log of a finished job")
-	f.StringVar(&o.logLevel, "log-level", "info", "debug, info, warn or error")
+	cmdflag.Span(f, &o.RepairTimeout, "repair-timeout", agent.DefaultRepairTimeout, "time limit of the repair hook")
+	cmdflag.Size(f, &o.LogLimit, "job-log-size", agent.DefaultLogLimit, "how much of a job's latest output to keep")
+	cmdflag.Size(f, &o.LogsTotal, "old-logs-size", agent.DefaultLogsTotal, "room for the logs of finished jobs")
+	cmdflag.Span(f, &o.LogsFor, "old-logs-age", agent.DefaultLogsFor, "how long to keep the log of a finished job")
+	o.log.AddFlags(f, "info")
 	return cmd
 }
 
@@ -86,14 +81,6 @@ func (o *options) check() (err error) {
 	for i, server := range o.servers {
 		if o.servers[i], err = nodeapi.ServerAddr(server); err != nil {
 			return err
-		}
-	}
-	for flag, value := range map[string]time.Duration{
-		"kill-wait": o.KillWait, "health-interval": o.HealthInterval, "health-timeout": o.HealthTimeout,
-		"repair-timeout": o.RepairTimeout, "old-logs-age": o.LogsFor,
-	} {
-		if value <= 0 {
-			return fmt.Errorf("--%s is %v; want more than zero", flag, value)
 		}
 	}
 	if o.OwnUser && os.Geteuid() == 0 && !o.AllowRoot {
@@ -135,14 +122,5 @@ func (o *options) token() (string, error) {
 	if err := os.Unsetenv(tokenVariable); err != nil || o.tokenFile == "" {
 		return strings.TrimSpace(token), err
 	}
-	f, err := os.Open(o.tokenFile)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, 4096))
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", o.tokenFile, err)
-	}
-	return strings.TrimSpace(string(plaintext.Clean(text))), nil
+	return cmdflag.ReadToken(o.tokenFile)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -33,12 +34,14 @@ func TestMistakesAreNamed(t *testing.T) {
 		"--server 127.0.0.1 --pretend":    "--pretend needs --gpus",
 		server + "--name a/b":             `node name "a/b"`,
 		server + "--gpus 65":              "want 0 to 64",
-		server + "--memory 64":            "such as 64MiB",
-		server + "--health-interval 0s":   "--health-interval is 0s",
+		server + "--memory 64":            "such as 512M",
+		server + "--health-interval 0s":   "want more than zero",
+		server + "--old-logs-age 7":       "want a time with its unit",
+		server + "--old-logs-age 7d":      "give it a join token",
 		server + "--log-level loud":       "--log-level",
 		server:                            "give it a join token",
 		server + "--token-file none":      "open none: no such file",
-		server + "--token-file self.go":   "not a join token",
+		server + "--token-file self.go":   "one token and nothing else",
 	} {
 		_, err := execute(t, Agent(), append([]string{"--name=n1", "--data", t.TempDir()}, strings.Fields(args)...)...)
 		assert.ErrorContains(t, err, want, args)
@@ -74,4 +77,14 @@ func TestSelf(t *testing.T) {
 	info, err := os.Stat(path)
 	require.NoError(t, err)
 	assert.True(t, info.ModTime().After(old))
+}
+
+func TestANodeOffersMemoryInTheUnitsOfAJob(t *testing.T) {
+	var o machineOptions
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	o.addFlags(flags)
+	require.NoError(t, flags.Parse([]string{"--gpus", "0", "--memory", "64G"}))
+	machine, err := o.describe(t.Context(), nil)
+	require.NoError(t, err)
+	assert.EqualValues(t, 64<<30, machine.MemoryBytes)
 }

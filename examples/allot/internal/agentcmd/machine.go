@@ -5,18 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
-	"github.com/dustin/go-humanize"
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/pflag"
 
 	"github.com/allot-sched/allot/examples/allot/internal/agent"
+	"github.com/allot-sched/allot/examples/allot/internal/cmdflag"
 	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
+	"github.com/allot-sched/allot/placement"
 )
-
-// maxGPUs is the most that the scheduler can tell apart on one node.
-const maxGPUs = 64
 
 // machineOptions correct or add to what the agent finds.
 type machineOptions struct {
@@ -32,19 +29,20 @@ type machineOptions struct {
 func (o *machineOptions) addFlags(f *pflag.FlagSet) {
 	o.flags = f
 	f.StringVar(&o.pool, "pool", "", "`POOL` to serve (default the server's first)")
-	f.StringVar(&o.address, "address", "", "`HOST` by which other nodes reach this one (default the address that the server sees)")
-	f.StringToStringVar(&o.labels, "label", nil, "`KEY=VALUE` for jobs to select the node by")
-	f.IntVar(&o.gpus, "gpus", 0, "number of GPUs to offer; with fewer the node is unhealthy (default all that are found)")
+	f.StringVar(&o.address, "advertise", "", "`HOST` by which other nodes reach this one (default the address that the server sees)")
+	f.StringToStringVar(&o.labels, "label", nil, "a label for jobs to select the node by, as `NAME=VALUE`")
+	f.Lookup("label").DefValue = ""
+	f.IntVar(&o.gpus, "gpus", 0, "offer `N` GPUs; with fewer the node is unhealthy (default all that are found)")
 	f.BoolVar(&o.pretend, "pretend", false, "offer --gpus without looking for real ones")
-	f.IntVar(&o.cpus, "cpus", 0, "number of cores to offer (default all)")
-	f.Var((*size)(&o.memory), "memory", "memory to offer (default all)")
+	f.IntVar(&o.cpus, "cpus", 0, "offer `N` cores (default all)")
+	cmdflag.Size(f, &o.memory, "memory", 0, "memory to offer, such as 900G (default all)")
 }
 
 func (o *machineOptions) describe(ctx context.Context, logger hclog.Logger) (nodeapi.Machine, error) {
 	expected, search := o.flags.Changed("gpus"), -1
 	switch {
-	case o.gpus < 0 || o.gpus > maxGPUs:
-		return nodeapi.Machine{}, fmt.Errorf("--gpus is %d; want 0 to %d", o.gpus, maxGPUs)
+	case o.gpus < 0 || o.gpus > placement.MaxGPUsPerNode:
+		return nodeapi.Machine{}, fmt.Errorf("--gpus is %d; want 0 to %d", o.gpus, placement.MaxGPUsPerNode)
 	case o.cpus < 0 || o.cpus > 1<<20:
 		return nodeapi.Machine{}, fmt.Errorf("--cpus is %d; want 1 to %d", o.cpus, 1<<20)
 	case o.pretend && !expected:
@@ -67,24 +65,3 @@ func (o *machineOptions) describe(ctx context.Context, logger hclog.Logger) (nod
 	machine.MemoryBytes = cmp.Or(o.memory, machine.MemoryBytes)
 	return machine, nil
 }
-
-// size is a flag for a number of bytes, such as 64MiB.
-type size int64
-
-func (s *size) Set(text string) error {
-	n, err := humanize.ParseBytes(text)
-	if err != nil || n < 1024 || n > math.MaxInt64 {
-		return errors.New("want a size of at least 1KiB, such as 64MiB or 2GB")
-	}
-	*s = size(n)
-	return nil
-}
-
-func (s *size) String() string {
-	if *s == 0 {
-		return "0"
-	}
-	return humanize.IBytes(uint64(*s))
-}
-
-func (*size) Type() string { return "SIZE" }

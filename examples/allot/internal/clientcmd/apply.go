@@ -33,7 +33,7 @@ A manager may change only what is below their own groups. With --under, the file
 needs only that group and its parents, and nothing outside it is touched.`,
 		Example: `  allot budgets export > budgets.yaml
   allot budgets apply --dry-run budgets.yaml`,
-		Args:              need("a budgets file", 1, 1),
+		Args:              Need("a budgets file", 1, 1),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt),
 	}
 	cmd.Flags().BoolVar(&plan.DryRun, "dry-run", false, "check the file and print what would change")

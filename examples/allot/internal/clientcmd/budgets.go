@@ -25,7 +25,7 @@ func budgetsCommand() *cobra.Command {
 SHARE is a weight among siblings, and OF POOL what that comes to. BUDGET, USED and
 OWED are hours within the window; a group that is owed less than nothing is over
 its budget. Protected time counts as used from the moment that a run starts.
-RUNNING and WAITING are budgeted work now, and FREE is running unbudgeted.`,
+RUNNING and WAITING are budgeted work now, and UNBUDGETED is the rest that runs.`,
 		Args: cobra.NoArgs,
 		RunE: withServer(func(ctx context.Context, c *call, _ []string) error {
 			budgets, err := c.Budgets(ctx, pool)
@@ -47,7 +47,7 @@ RUNNING and WAITING are budgeted work now, and FREE is running unbudgeted.`,
 		Use:               "move FROM TO",
 		Short:             "Rename a group or give it another parent, keeping its history",
 		Example:           "  allot budgets move vision/video multimodal/video",
-		Args:              need("a group and its new path", 2, 2),
+		Args:              Need("a group and its new path", 2, 2),
 		ValidArgsFunction: complete(groups),
 		RunE: withServer(func(ctx context.Context, c *call, args []string) error {
 			return c.MoveGroup(ctx, pool, api.GroupMove{From: args[0], To: args[1]})
@@ -62,7 +62,7 @@ func budgetTable(groups []api.Group) *render.Table {
 		parent := g.Group[:max(strings.LastIndexByte(g.Group, '/'), 0)]
 		children[parent] = append(children[parent], g)
 	}
-	table := render.NewTable("GROUP", ">SHARE", ">OF POOL", ">BUDGET", ">USED", ">OWED", ">RUNNING", ">WAITING", ">FREE", "NOTE")
+	table := render.NewTable("GROUP", ">SHARE", ">OF POOL", ">BUDGET", ">USED", ">OWED", ">RUNNING", ">WAITING", ">UNBUDGETED", "NOTE")
 	var add func(parent, indent string)
 	add = func(parent, indent string) {
 		for i, g := range children[parent] {

@@ -3,6 +3,8 @@ package clientcmd
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,6 +29,12 @@ own jobs, unless --user or --everyone says otherwise.`,
 	cmd.RunE = withServer(func(ctx context.Context, c *call, ids []string) error {
 		if s.isEmpty() == (len(ids) == 0) {
 			return errors.New("either name jobs, or choose them with flags such as --mine")
+		}
+		// An unset variable in a script must not widen the choice.
+		for _, name := range []string{"user", "group", "pool", "node", "state"} {
+			if flag := cmd.Flag(name); flag.Changed && strings.Trim(flag.Value.String(), "[]") == "" {
+				return fmt.Errorf("--%s is empty", name)
+			}
 		}
 		named := len(ids) > 0
 		if !named {
@@ -73,7 +81,7 @@ func requeueCommand() *cobra.Command {
 		Long: `Stop resumable jobs as an eviction would, and queue them again.
 
 Use it to test that a job resumes, or to bring a parked session back to its GPUs.`,
-		Args:              need("a job", 1, -1),
+		Args:              Need("a job", 1, -1),
 		ValidArgsFunction: complete(activeJobs),
 		RunE: withServer(func(ctx context.Context, c *call, ids []string) error {
 			return c.forEach(ids, func(id string) error { return c.Requeue(ctx, id) })

@@ -7,13 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/examples/allot/internal/cmdflag"
 	"github.com/allot-sched/allot/examples/allot/internal/render"
 )
 
@@ -23,7 +22,7 @@ func AddTo(root *cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: id, Title: title})
 		for _, cmd := range commands {
 			cmd.GroupID = id
-			cmd.Flags().SortFlags = false
+			keepOrder(cmd)
 			ConnectionFlags(cmd)
 			addCompletions(cmd)
 			root.AddCommand(cmd)
@@ -36,7 +35,15 @@ func AddTo(root *cobra.Command) {
 	section("admin", "Administer it:", drainCommand(), undrainCommand(), tokenCommand(), auditCommand(), reloadCommand())
 }
 
-// ConnectionFlags gives cmd, and the commands below it, the flags that [Connect]
+// keepOrder has help list flags as they were defined.
+func keepOrder(cmd *cobra.Command) {
+	cmd.Flags().SortFlags = false
+	for _, sub := range cmd.Commands() {
+		keepOrder(sub)
+	}
+}
+
+// ConnectionFlags gives cmd, and the commands below it, the flags that [WithClient]
 // reads.
 func ConnectionFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
@@ -48,13 +55,10 @@ func ConnectionFlags(cmd *cobra.Command) {
 	f.String("cacert", "", "`FILE` of certificates to trust (default $ALLOT_CACERT, else the system's)")
 }
 
-// Connect returns a client of the server that flags or the environment name.
-func Connect(cmd *cobra.Command) (*api.Client, error) {
-	c, err := connect(cmd, 0)
-	if err != nil {
-		return nil, err
-	}
-	return c.Client, nil
+// WithClient calls run with a client of the server that flags or the environment
+// name, and reports its error as the client's own commands do.
+func WithClient(cmd *cobra.Command, run func(context.Context, *api.Client) error) error {
+	return withServer(func(ctx context.Context, c *call, _ []string) error { return run(ctx, c.Client) })(cmd, nil)
 }
 
 // call is one run of a command.
@@ -68,13 +72,9 @@ func connect(cmd *cobra.Command, patience time.Duration) (*call, error) {
 	flag := func(name string) string { return cmd.Flag(name).Value.String() }
 	config := api.Config{Addr: flag("addr"), CAFile: flag("cacert"), Patience: patience}
 	if path := flag("token-file"); path != "" {
-		token, err := os.ReadFile(path)
-		if err != nil {
-			return nil, fmt.Errorf("read the token: %w", err)
-		}
-		config.Token = strings.TrimSpace(string(token))
-		if config.Token == "" || strings.ContainsAny(config.Token, " \r\n") {
-			return nil, fmt.Errorf("%s should hold one token and nothing else", path)
+		var err error
+		if config.Token, err = cmdflag.ReadToken(path); err != nil {
+			return nil, err
 		}
 	}
 	config, err := api.Discover(config)
@@ -167,9 +167,9 @@ func (c *call) forEach(items []string, do func(string) error) error {
 	return failed
 }
 
-// need checks the number of arguments, and names what is missing. A negative most
+// Need checks the number of arguments, and names what is missing. A negative most
 // is no limit.
-func need(what string, least, most int) cobra.PositionalArgs {
+func Need(what string, least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
 		case len(args) < least:

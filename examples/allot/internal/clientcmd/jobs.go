@@ -67,7 +67,7 @@ func (s *selection) filter(ctx context.Context, c *call) (api.JobFilter, error) 
 func jobsCommand() *cobra.Command {
 	var (
 		s                     selection
-		last                  int
+		last                  uint
 		asJSON, quiet, expand bool
 	)
 	cmd := &cobra.Command{
@@ -83,7 +83,7 @@ waiting tasks of an array share a line.`,
 	f := cmd.Flags()
 	f.BoolVarP(&s.All, "all", "a", false, "include jobs that have ended")
 	s.addFlags(cmd)
-	f.IntVar(&last, "last", 0, "only the newest `N`")
+	f.UintVar(&last, "last", 0, "only the newest `N`")
 	f.BoolVar(&expand, "expand", false, "give each task of an array its own line")
 	f.BoolVarP(&quiet, "quiet", "q", false, "print only ids")
 	jsonFlag(cmd, &asJSON)
@@ -93,10 +93,7 @@ waiting tasks of an array share a line.`,
 		if err != nil {
 			return err
 		}
-		if last < 0 {
-			return errors.New("--last cannot be negative")
-		}
-		jobs, err := c.listJobs(ctx, filter, ids, last)
+		jobs, err := c.listJobs(ctx, filter, ids, int(last))
 		switch {
 		case err != nil:
 			return err
@@ -110,7 +107,7 @@ waiting tasks of an array share a line.`,
 			}
 			return nil
 		case len(jobs) == 0 && !filter.All && len(filter.States) == 0:
-			c.note("no such job waits or runs; --all adds those that have ended")
+			c.note("no job %sis waiting or running; --all adds those that have ended", when(!s.isEmpty(), "that matches "))
 			return nil
 		}
 		rows := jobRows(jobs, expand)

@@ -39,7 +39,7 @@ func logsCommand() *cobra.Command {
 Lines of a job with several nodes begin with the node's rank, and those of an
 array with the task's id. Nodes keep only the latest output, and only for a while.`,
 		Example:           "  allot logs -f 17\n  allot logs 17 --attempt 1 --rank 0 --tail 50",
-		Args:              need("a job", 1, 1),
+		Args:              Need("a job", 1, 1),
 		ValidArgsFunction: complete(recentJobs),
 	}
 	f := cmd.Flags()

@@ -95,7 +95,7 @@ func expandNodes(lists []string) (names []string, err error) {
 
 // nodeCommand makes cmd do something to each node that it is given.
 func nodeCommand(cmd *cobra.Command, done string, do func(context.Context, *call, string) error) *cobra.Command {
-	cmd.Args, cmd.ValidArgsFunction = need("a node", 1, -1), complete(nodeNames)
+	cmd.Args, cmd.ValidArgsFunction = Need("a node", 1, -1), complete(nodeNames)
 	cmd.RunE = withServer(func(ctx context.Context, c *call, args []string) error {
 		names, err := expandNodes(args)
 		if err != nil {

@@ -62,7 +62,7 @@ Not restored:  running programs, their memory and the GPUs', variables that you
 	attach := &cobra.Command{
 		Use:               "attach [JOB]",
 		Short:             "Come back to a session, by default your only one",
-		Args:              need("", 0, 1),
+		Args:              Need("", 0, 1),
 		ValidArgsFunction: complete(sessions),
 	}
 	attach.RunE = withServer(func(ctx context.Context, c *call, ids []string) (err error) {

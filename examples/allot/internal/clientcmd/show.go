@@ -21,7 +21,7 @@ func showCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "show JOB",
 		Short:             "Describe a job and its attempts",
-		Args:              need("a job", 1, 1),
+		Args:              Need("a job", 1, 1),
 		ValidArgsFunction: complete(recentJobs),
 		RunE: withServer(func(ctx context.Context, c *call, args []string) error {
 			jobs, err := c.tasks(ctx, args[0])

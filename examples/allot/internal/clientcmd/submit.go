@@ -44,7 +44,9 @@ again if it is --resumable.`,
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		spec, err := readSpec(cmd, flags, args)
-		if err != nil {
+		if f.Changed("help") { // After a file's name, where cobra has not seen it.
+			return cmd.Help()
+		} else if err != nil {
 			return presentable(cmd.Context(), err)
 		}
 		return withServer(func(ctx context.Context, c *call, _ []string) error {

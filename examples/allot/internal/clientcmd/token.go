@@ -3,16 +3,14 @@ package clientcmd
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/examples/allot/internal/cmdflag"
 	"github.com/allot-sched/allot/examples/allot/internal/render"
-	"github.com/allot-sched/allot/internal/timetext"
 )
 
 var roles = []string{string(api.RoleUser), string(api.RoleManager), string(api.RoleAdmin), string(api.RoleViewer), string(api.RoleNode)}
@@ -25,7 +23,7 @@ func tokenCommand() *cobra.Command {
 	cmd.AddCommand(createTokenCommand(), listTokensCommand(), &cobra.Command{
 		Use:               "revoke ID...",
 		Short:             "End tokens at once",
-		Args:              need("a token's id", 1, -1),
+		Args:              Need("a token's id", 1, -1),
 		ValidArgsFunction: complete(tokenIDs),
 		RunE: withServer(func(ctx context.Context, c *call, ids []string) error {
 			return c.forEach(ids, func(id string) error { return c.RevokeToken(ctx, id) })
@@ -37,7 +35,6 @@ func tokenCommand() *cobra.Command {
 func createTokenCommand() *cobra.Command {
 	var (
 		spec   api.TokenSpec
-		ttl    string
 		asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -52,20 +49,10 @@ func createTokenCommand() *cobra.Command {
   node     lets an agent join: the one named USER, or any new one`,
 		Example: `  allot token create ada --group vision --ttl 90d
   allot token create --role node --ttl 1d > join.token`,
-		Args: need("", 0, 1),
+		Args: Need("", 0, 1),
 		RunE: withServer(func(ctx context.Context, c *call, args []string) error {
 			if len(args) > 0 {
-				if spec.User != "" {
-					return errors.New("name the user once")
-				}
 				spec.User = args[0]
-			}
-			if ttl != "" {
-				life, err := timetext.Duration(ttl)
-				if err != nil {
-					return fmt.Errorf("--ttl %q: %w", ttl, err)
-				}
-				spec.TTL = api.Duration(life)
 			}
 			token, err := c.CreateToken(ctx, spec)
 			if err != nil {
@@ -79,10 +66,9 @@ func createTokenCommand() *cobra.Command {
 		}),
 	}
 	f := cmd.Flags()
-	f.StringVar(&spec.User, "user", "", "the same as naming the `USER`")
 	f.StringVar((*string)(&spec.Role), "role", string(api.RoleUser), "the `ROLE`: "+strings.Join(roles, ", "))
 	f.StringSliceVarP(&spec.Groups, "group", "g", nil, "its `GROUPS`, each with those below it")
-	f.StringVar(&ttl, "ttl", "", "how long it lasts, as a `TIME` such as 90d (default until it is revoked)")
+	cmdflag.Span(f, (*time.Duration)(&spec.TTL), "ttl", 0, "how long it lasts, such as 90d (default until it is revoked)")
 	f.StringVar(&spec.Note, "note", "", "`TEXT` that says what it is for")
 	jsonFlag(cmd, &asJSON)
 	return cmd

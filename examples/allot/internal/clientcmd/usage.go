@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/examples/allot/internal/cmdflag"
 	"github.com/allot-sched/allot/examples/allot/internal/render"
 	"github.com/allot-sched/allot/internal/timetext"
 )
@@ -27,9 +27,8 @@ func (m *moment) Set(text string) (err error) {
 	if m.Time, err = timetext.Date(text); err == nil {
 		return nil
 	}
-	ago, err := timetext.Duration(text)
-	// A bare number is more likely a year or a count of days than seconds.
-	if err != nil || strings.Trim(text, "0123456789.") == "" {
+	ago, err := cmdflag.ParseSpan(text)
+	if err != nil {
 		return errors.New("want a date such as 2026-05-01 (UTC), or a time before now such as 30d")
 	}
 	m.Time = time.Now().Add(-ago)
@@ -84,7 +83,7 @@ It prints CSV, or a table if the output is a terminal.`,
 	f := cmd.Flags()
 	f.Var(&from, "from", "start at this `DATE` (UTC), or this long ago (default a week before the end)")
 	f.Var(&to, "to", "end at this `DATE` (UTC), or this long ago (default now)")
-	f.StringVar(&by, "by", "", "give one row to each `group` or each user")
+	f.StringVar(&by, "by", "", "add up by one `COLUMN` alone: group or user")
 	poolFlag(cmd, &pool, "all")
 	f.BoolVar(&asCSV, "csv", false, "print CSV even on a terminal")
 	jsonFlag(cmd, &asJSON)

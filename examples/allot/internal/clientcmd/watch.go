@@ -18,7 +18,7 @@ func waitCommand() *cobra.Command {
 		Use:               "wait JOB...",
 		Short:             "Wait for jobs to end, and exit with the highest of their codes",
 		Example:           "  allot wait 17 && allot submit evaluate.yaml",
-		Args:              need("a job", 1, -1),
+		Args:              Need("a job", 1, -1),
 		ValidArgsFunction: complete(activeJobs),
 		RunE:              withServer(func(ctx context.Context, c *call, ids []string) error { return c.watch(ctx, ids, nil) }),
 	}

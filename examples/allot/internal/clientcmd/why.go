@@ -22,7 +22,7 @@ func whyCommand() *cobra.Command {
 
 "In about" is an estimate. "Within" is a promise, which only a failed node or a
 job that will not exit can break. For an array, the first waiting task answers.`,
-		Args:              need("a job", 1, 1),
+		Args:              Need("a job", 1, 1),
 		ValidArgsFunction: complete(recentJobs),
 		RunE: withServer(func(ctx context.Context, c *call, args []string) error {
 			jobs, err := c.tasks(ctx, args[0])

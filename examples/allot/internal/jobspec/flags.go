@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/pflag"
 
@@ -33,7 +34,7 @@ type given struct {
 // AddFlags defines the flags of a kind, and --file.
 func AddFlags(set *pflag.FlagSet, kind Kind) *Flags {
 	f := &Flags{kind: kind}
-	set.StringVarP(&f.File, "file", "f", "", "YAML `FILE` of settings, named as these flags are, which override it")
+	set.StringVarP(&f.File, "file", "f", "", "read settings, named as these flags are, from a YAML `FILE`; flags override it")
 	for i := range settings {
 		s := &settings[i]
 		if s.only != 0 && s.only != kind {
@@ -90,8 +91,25 @@ func (f *Flags) Spec(command []string, stdin io.Reader) (api.JobSpec, error) {
 	if len(command) > 0 {
 		d.Command = command
 	}
-	err := d.finish(f.kind)
-	return d.JobSpec, err
+	if err := d.finish(f.kind); err != nil {
+		return api.JobSpec{}, err
+	}
+	return d.JobSpec, d.checkEncoding()
+}
+
+// checkEncoding refuses bytes that JSON would change on their way to the node.
+func (d *draft) checkEncoding() error {
+	for _, word := range append([]string{d.Dir, d.session.Save, d.session.Restore}, d.Command...) {
+		if !utf8.ValidString(word) {
+			return fmt.Errorf("%.100q is not UTF-8", word)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.Env)) {
+		if !utf8.ValidString(name) || !utf8.ValidString(d.Env[name]) {
+			return fmt.Errorf("the variable %.100q is not UTF-8", name)
+		}
+	}
+	return nil
 }
 
 func (d *draft) finish(kind Kind) (err error) {

@@ -148,6 +148,13 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 	}
 }
 
+func TestBytesThatWouldArriveChangedAreRefused(t *testing.T) {
+	_, err := build(Job, "", "cat", "caf\xe9.txt")
+	require.ErrorContains(t, err, `"caf\xe9.txt" is not UTF-8`)
+	_, err = build(Job, "", "-e", "NAME=caf\xe9", "true")
+	require.ErrorContains(t, err, `the variable "NAME" is not UTF-8`)
+}
+
 func FuzzFile(f *testing.F) {
 	f.Add(everything)
 	f.Add("env: &a {A: *a}\ncommand: *a")

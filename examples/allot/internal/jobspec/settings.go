@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/examples/allot/internal/cmdflag"
 	"github.com/allot-sched/allot/topology/slurm"
 )
 
@@ -84,13 +85,13 @@ var settings = []setting{
 	{name: "cpus", usage: "`N` cores on each node",
 		set: field(func(d *draft) *float64 { return &d.CPUs }, cores)},
 	{name: "memory", usage: "`SIZE` of memory on each node, such as 64G",
-		set: field(func(d *draft) *int64 { return &d.Memory }, size)},
+		set: field(func(d *draft) *int64 { return &d.Memory }, cmdflag.ParseSize)},
 	{name: "resource", shape: pairs, usage: "a further resource on each node, as `NAME=N`",
 		set: entry(func(d *draft) *map[string]int64 { return &d.Resources }, amount)},
 	{name: "exclusive", shape: toggle, usage: "take whole nodes",
 		set: field(func(d *draft) *bool { return &d.Exclusive }, yesOrNo)},
 
-	{name: "min-runtime", usage: "`TIME` for which each run is safe from eviction, at most 8h; 0 is free, on idle GPUs (default 1h)",
+	{name: "min-runtime", usage: "`TIME` for which each run is safe from eviction, at most 8h; 0 is unbudgeted (default 1h)",
 		set: func(d *draft, text string) (err error) {
 			d.hasMinRuntime = true
 			d.MinRuntime, err = span(text)

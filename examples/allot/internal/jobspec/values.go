@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/allot-sched/allot/examples/allot/internal/api"
-	"github.com/allot-sched/allot/internal/timetext"
+	"github.com/allot-sched/allot/examples/allot/internal/cmdflag"
 )
 
 // The errors here do not repeat the value: their callers name it.
@@ -57,46 +57,9 @@ func yesOrNo(text string) (bool, error) {
 	return false, errors.New("want true or false")
 }
 
-var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) *([KMGT])I?B?$`)
-
-// size counts in powers of 1,024, as Slurm does. It refuses a bare number, which
-// is megabytes there and bytes elsewhere.
-func size(text string) (int64, error) {
-	if text = strings.ToUpper(strings.TrimSpace(text)); text == "0" {
-		return 0, nil
-	}
-	match := sizePattern.FindStringSubmatch(text)
-	if match == nil {
-		return 0, errors.New("want a size with its unit, such as 512M or 64G")
-	}
-	n, _ := strconv.ParseFloat(match[1], 64) // At worst infinite.
-	if n = math.Ldexp(n, 10*(1+strings.Index("KMGT", match[2]))); n > 1<<60 {
-		return 0, errors.New("is too large")
-	}
-	return int64(n), nil
-}
-
-var (
-	clockPattern = regexp.MustCompile(`^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$`)
-	unitWords    = regexp.MustCompile(`(?i)(d)ays?|(h)(?:ou)?rs?|(m)in(?:ute)?s?|(s)ec(?:ond)?s?`)
-	errSpan      = errors.New("want a time with its unit, such as 90s, 45m, 1h30m, 2d or 1:30:00")
-)
-
-// span refuses a bare number, which is minutes in Slurm and seconds elsewhere,
-// and likewise 1:30.
 func span(text string) (api.Duration, error) {
-	text = strings.TrimSpace(text)
-	if match := clockPattern.FindStringSubmatch(text); match != nil {
-		text = fmt.Sprintf("0%sd%sh%sm%ss", match[1], match[2], match[3], match[4])
-	}
-	if n, err := strconv.ParseFloat(text, 64); err == nil && n != 0 {
-		return 0, errSpan
-	}
-	d, err := timetext.Duration(unitWords.ReplaceAllString(text, "$1$2$3$4"))
-	if err != nil {
-		return 0, errSpan
-	}
-	return api.Duration(d), nil
+	d, err := cmdflag.ParseSpan(text)
+	return api.Duration(d), err
 }
 
 // grace takes a bare number as seconds, as Slurm and Kubernetes both do.

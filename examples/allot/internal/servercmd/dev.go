@@ -10,16 +10,18 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
-	"strconv"
 	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/allot-sched/allot/examples/allot/internal/agent"
 	"github.com/allot-sched/allot/examples/allot/internal/api"
+	"github.com/allot-sched/allot/examples/allot/internal/cmdflag"
 	"github.com/allot-sched/allot/examples/allot/internal/demo"
 	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
+	"github.com/allot-sched/allot/examples/allot/internal/render"
 	"github.com/allot-sched/allot/examples/allot/internal/server"
+	"github.com/allot-sched/allot/placement"
 )
 
 const (
@@ -30,9 +32,9 @@ const (
 
 type devOptions struct {
 	server.Config
-	gpus     int
-	demo     bool
-	logLevel string
+	gpus int
+	demo bool
+	log  cmdflag.Log
 }
 
 func devCommand(dashboard http.Handler) *cobra.Command {
@@ -50,11 +52,12 @@ The client finds it by itself, unless --data is given.`,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	f := cmd.Flags()
+	f.SortFlags = false
 	f.StringVar(&o.Dir, "data", "", "`DIR` for the state and admin.token (default ~/.local/state/allot/dev)")
 	f.StringVar(&o.Listen, "listen", defaultListen, "loopback `ADDR` for the API and the dashboard")
-	f.IntVar(&o.gpus, "gpus", 0, fmt.Sprintf("offer `N` GPUs, pretend if need be (default: the real ones, or else %d pretend)", pretendGPUs))
+	f.IntVar(&o.gpus, "gpus", 0, fmt.Sprintf("offer `N` GPUs, pretend if need be (default the real ones, or else %d pretend)", pretendGPUs))
 	f.BoolVar(&o.demo, "demo", false, "run a pretend cluster full of moving work instead, and keep nothing")
-	f.StringVar(&o.logLevel, "log-level", "warn", "debug, info, warn or error")
+	o.log.AddFlags(f, "warn")
 	cmd.MarkFlagsMutuallyExclusive("demo", "gpus")
 	return cmd
 }
@@ -62,8 +65,8 @@ The client finds it by itself, unless --data is given.`,
 func (o *devOptions) run(cmd *cobra.Command) error {
 	if !cmd.Flags().Changed("gpus") {
 		o.gpus = -1
-	} else if o.gpus < 0 {
-		return fmt.Errorf("--gpus %d: want zero or more", o.gpus)
+	} else if o.gpus < 0 || o.gpus > placement.MaxGPUsPerNode {
+		return fmt.Errorf("--gpus is %d; want 0 to %d", o.gpus, placement.MaxGPUsPerNode)
 	}
 	found := o.Dir == ""
 	if err := o.complete(cmd.ErrOrStderr()); err != nil {
@@ -93,7 +96,7 @@ func (o *devOptions) run(cmd *cobra.Command) error {
 		out := cmd.OutOrStdout()
 		fmt.Fprintf(out, "allot dev is running with %s.\nDashboard: %s/#token=%s\n", about, s.Addr(), s.AdminToken())
 		if !found {
-			fmt.Fprintf(out, "For the client: export ALLOT_ADDR=%s ALLOT_TOKEN=$(cat %s)\n", s.Addr(), strconv.Quote(filepath.Join(o.Dir, api.AdminTokenFile)))
+			fmt.Fprintf(out, "For the client: export ALLOT_ADDR=%s ALLOT_TOKEN=$(cat %s)\n", s.Addr(), render.Command([]string{filepath.Join(o.Dir, api.AdminTokenFile)}))
 		}
 		err = s.Wait()
 		os.Remove(filepath.Join(o.Dir, api.AddrFile))
@@ -122,7 +125,7 @@ func (o *devOptions) complete(stderr io.Writer) (err error) {
 	if me, err := user.Current(); err == nil {
 		o.AdminUser = me.Username
 	}
-	o.Logger, err = newLogger(stderr, o.logLevel, false)
+	o.Logger, err = o.log.New("server", stderr)
 	return err
 }
 

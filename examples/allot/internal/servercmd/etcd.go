@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/allot-sched/allot/examples/allot/internal/store"
 	"github.com/allot-sched/allot/examples/allot/internal/store/etcd"
@@ -25,10 +26,19 @@ func (o *etcdOptions) register(cmd *cobra.Command) {
 	o.Lease = etcd.DefaultLease
 	f.StringSliceVar(&o.Endpoints, "etcd", nil, "etcd's `ENDPOINTS`, with commas between, if the state is kept there")
 	f.StringVar(&o.Prefix, "etcd-prefix", etcd.DefaultPrefix, "`PREFIX` of this cluster's keys in etcd")
-	f.StringVar(&o.ca, "etcd-ca", "", "PEM `FILE` with the authority of etcd's certificates")
+	f.StringVar(&o.ca, "etcd-cacert", "", "PEM `FILE` with the authority of etcd's certificates")
 	f.StringVar(&o.cert, "etcd-cert", "", "PEM `FILE` with a client certificate for etcd")
 	f.StringVar(&o.key, "etcd-key", "", "PEM `FILE` with its key")
 	cmd.MarkFlagsRequiredTogether("etcd-cert", "etcd-key")
+	// An empty --etcd, as from an unset variable, must not start a cluster of its own.
+	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+		f.Visit(func(flag *pflag.Flag) {
+			if !o.wanted() && (strings.HasPrefix(flag.Name, "etcd") || flag.Name == "lease") {
+				err = fmt.Errorf("--%s was given, but --etcd names no endpoint", flag.Name)
+			}
+		})
+		return err
+	}
 }
 
 func (o *etcdOptions) wanted() bool { return len(o.Endpoints) > 0 }
@@ -48,10 +58,10 @@ func (o *etcdOptions) open() (store.Store, error) {
 	if o.ca != "" {
 		certs, err := os.ReadFile(o.ca)
 		if err != nil {
-			return nil, fmt.Errorf("--etcd-ca: %w", err)
+			return nil, fmt.Errorf("--etcd-cacert: %w", err)
 		}
 		if o.TLS.RootCAs = x509.NewCertPool(); !o.TLS.RootCAs.AppendCertsFromPEM(certs) {
-			return nil, fmt.Errorf("--etcd-ca: %s holds no PEM certificate", o.ca)
+			return nil, fmt.Errorf("--etcd-cacert: %s holds no PEM certificate", o.ca)
 		}
 	}
 	if o.cert != "" {

@@ -7,21 +7,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"github.com/allot-sched/allot/examples/allot/internal/cmdflag"
 	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
 	"github.com/allot-sched/allot/examples/allot/internal/server"
-	"github.com/allot-sched/allot/internal/timetext"
 )
 
 const (
@@ -39,12 +36,11 @@ type serverOptions struct {
 	pool      server.PoolConfig
 	etcd      etcdOptions
 	plainHTTP bool
-	logLevel  string
-	logJSON   bool
+	log       cmdflag.Log
 }
 
 func serverCommand(dashboard http.Handler) *cobra.Command {
-	o := serverOptions{Config: server.Config{Dashboard: dashboard, History: server.DefaultHistory}}
+	o := serverOptions{Config: server.Config{Dashboard: dashboard}}
 	cmd := &cobra.Command{
 		Use:   "server",
 		Short: "Run the scheduler's server",
@@ -60,7 +56,7 @@ TLS certificate are read again when their files change, and on SIGHUP.`,
 	f.SortFlags = false
 	f.StringVar(&o.Dir, "data", defaultData, "`DIR` for the state")
 	f.StringVar(&o.Listen, "listen", defaultListen, "`ADDR` for the API and the dashboard; DIR/addr gets its URL")
-	f.StringVar(&o.AgentListen, "agent-listen", "", fmt.Sprintf("`ADDR` for agents, UDP and TCP; DIR/agent.addr gets it (default: port %d on the host of --listen)", nodeapi.DefaultPort))
+	f.StringVar(&o.AgentListen, "agent-listen", "", fmt.Sprintf("`ADDR` for agents, UDP and TCP; DIR/agent.addr gets it (default port %d on the host of --listen)", nodeapi.DefaultPort))
 	f.StringVar(&o.Advertise, "advertise", "", "`URL` by which clients reach this server")
 	f.StringVar(&o.TLSCert, "tls-cert", "", "PEM `FILE` with the API's certificate")
 	f.StringVar(&o.TLSKey, "tls-key", "", "PEM `FILE` with its key")
@@ -68,19 +64,18 @@ TLS certificate are read again when their files change, and on SIGHUP.`,
 	f.StringVar(&o.ConfigFile, "config", "", "YAML `FILE` that lists the pools")
 	f.StringVar(&o.pool.Budgets, "budgets", "", "budgets `FILE`, if there is one pool")
 	f.StringVar(&o.pool.Topology, "topology", "", "topology `FILE`, if there is one pool")
-	f.DurationVar(&o.Heartbeat, "heartbeat", nodeapi.DefaultHeartbeat, "how often agents report")
-	f.DurationVar(&o.NodeTimeout, "node-timeout", server.DefaultNodeTimeout, "silence after which a node's runs are given up")
-	f.IntVar(&o.DrainPercent, "drain-percent", server.DefaultDrainPercent, "part of a pool that may drain by itself at once")
-	f.IntVar(&o.MaxRepairs, "max-repairs", server.DefaultMaxRepairs, "repairs in a day after which a node is left to an operator")
-	f.DurationVar(&o.RepairPause, "repair-pause", server.DefaultRepairPause, "wait after a repair that failed")
-	f.Var((*span)(&o.History), "history", "how long to keep finished jobs, charts and the audit log")
-	f.Float64Var(&o.Rate, "rate", server.DefaultRate, "requests a second for each user but administrators; 0 is no limit")
-	f.IntVar(&o.MaxJobs, "max-jobs", server.DefaultMaxJobs, "most jobs waiting or running")
+	cmdflag.Span(f, &o.Heartbeat, "heartbeat", nodeapi.DefaultHeartbeat, "how often agents report")
+	cmdflag.Span(f, &o.NodeTimeout, "node-timeout", server.DefaultNodeTimeout, "silence after which a node's runs are given up")
+	f.IntVar(&o.DrainPercent, "drain-percent", server.DefaultDrainPercent, "`PERCENT` of a pool that may drain by itself at once")
+	f.IntVar(&o.MaxRepairs, "max-repairs", server.DefaultMaxRepairs, "leave a node to an operator after `N` repairs in a day")
+	cmdflag.Span(f, &o.RepairPause, "repair-pause", server.DefaultRepairPause, "wait after a repair that failed")
+	cmdflag.Span(f, &o.History, "history", server.DefaultHistory, "how long to keep finished jobs, charts and the audit log")
+	f.Float64Var(&o.Rate, "rate", server.DefaultRate, "allow each user but administrators `N` requests a second; 0 is no limit")
+	f.IntVar(&o.MaxJobs, "max-jobs", server.DefaultMaxJobs, "allow `N` jobs to wait or run")
 	o.etcd.register(cmd)
-	f.DurationVar(&o.etcd.Lease, "lease", o.etcd.Lease, "with --etcd, how long a silent leader keeps its seat")
+	cmdflag.Span(f, &o.etcd.Lease, "lease", o.etcd.Lease, "with --etcd, how long a silent leader keeps its seat")
 	f.BoolVar(&o.etcd.NoCompact, "etcd-no-compact", false, "leave the compaction of etcd's history to others")
-	f.StringVar(&o.logLevel, "log-level", "info", "debug, info, warn or error")
-	f.BoolVar(&o.logJSON, "log-json", false, "log as JSON")
+	o.log.AddFlags(f, "info")
 	cmd.MarkFlagsMutuallyExclusive("config", "budgets")
 	cmd.MarkFlagsMutuallyExclusive("config", "topology")
 	return cmd
@@ -90,7 +85,7 @@ func (o *serverOptions) run(cmd *cobra.Command) (err error) {
 	if err := o.complete(); err != nil {
 		return err
 	}
-	if o.Logger, err = newLogger(cmd.ErrOrStderr(), o.logLevel, o.logJSON); err != nil {
+	if o.Logger, err = o.log.New("server", cmd.ErrOrStderr()); err != nil {
 		return err
 	}
 	if o.etcd.wanted() {
@@ -130,8 +125,8 @@ func (o *serverOptions) complete() error {
 		return fmt.Errorf("--listen %q: want HOST:PORT or :PORT", o.Listen)
 	case !isLoopback(host) && o.TLSCert == "" && !o.plainHTTP:
 		return fmt.Errorf("--listen %s would send tokens in the clear: give --tls-cert and --tls-key, or --plain-http", o.Listen)
-	case o.Heartbeat <= 0 || o.NodeTimeout <= 0 || o.DrainPercent <= 0 || o.MaxRepairs <= 0 || o.RepairPause <= 0 || o.History <= 0 || o.MaxJobs <= 0:
-		return errors.New("--heartbeat, --node-timeout, --drain-percent, --max-repairs, --repair-pause, --history and --max-jobs must be above zero")
+	case o.DrainPercent <= 0 || o.MaxRepairs <= 0 || o.MaxJobs <= 0:
+		return errors.New("--drain-percent, --max-repairs and --max-jobs must be above zero")
 	}
 	if u, err := url.Parse(o.Advertise); o.Advertise != "" && (err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https")) {
 		return fmt.Errorf("--advertise %q is not a URL such as https://host:7420", o.Advertise)
@@ -157,25 +152,5 @@ func unlessStopped(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return nil
 	}
-	return err
-}
-
-func newLogger(out io.Writer, level string, asJSON bool) (hclog.Logger, error) {
-	parsed := hclog.LevelFromString(level)
-	if parsed == hclog.NoLevel {
-		return nil, fmt.Errorf("--log-level %q: want debug, info, warn or error", level)
-	}
-	return hclog.New(&hclog.LoggerOptions{Name: "server", Level: parsed, Output: out, JSONFormat: asJSON}), nil
-}
-
-// span is a flag that also takes days.
-type span time.Duration
-
-func (s *span) String() string { return timetext.Format(time.Duration(*s)) }
-func (s *span) Type() string   { return "duration" }
-
-func (s *span) Set(text string) error {
-	d, err := timetext.Duration(text)
-	*s = span(d)
 	return err
 }

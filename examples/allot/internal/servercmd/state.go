@@ -8,10 +8,12 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/allot-sched/allot/examples/allot/internal/api"
 	"github.com/allot-sched/allot/examples/allot/internal/clientcmd"
 	"github.com/allot-sched/allot/examples/allot/internal/journal"
 	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
@@ -66,7 +68,20 @@ func fileSeat(ctx context.Context, dir string, create bool) (seat, error) {
 	if err != nil {
 		return seat{}, err
 	}
+	if err := giveToOwnerOf(dir, path); err != nil {
+		s.Close()
+		return seat{}, err
+	}
 	return takeSeat(ctx, s, path)
+}
+
+// giveToOwnerOf lets a server that has its own account open a file that root made.
+func giveToOwnerOf(dir, path string) error {
+	var owner syscall.Stat_t
+	if err := syscall.Stat(dir, &owner); err != nil || os.Geteuid() != 0 || owner.Uid == 0 {
+		return err
+	}
+	return os.Lchown(path, int(owner.Uid), int(owner.Gid))
 }
 
 func (o *etcdOptions) seat(ctx context.Context) (seat, error) {
@@ -85,26 +100,24 @@ func backupCommand() *cobra.Command {
 		Long: `Save the whole state of the running server to FILE, and check it. This takes an
 administrator's token. The file holds the cluster's private key and the
 environments of active jobs, so only you can read it.`,
-		Args: cobra.ExactArgs(1),
+		Args: clientcmd.Need("a backup file", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if dir != "" {
 				return saveBackup(args[0], func(w io.Writer) error { return copyStopped(cmd.Context(), dir, w) })
 			}
-			return saveBackup(args[0], func(w io.Writer) error { return copyRunning(cmd, w) })
+			return clientcmd.WithClient(cmd, func(ctx context.Context, client *api.Client) error {
+				return saveBackup(args[0], func(w io.Writer) error { return copyRunning(ctx, client, w) })
+			})
 		},
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "read the `DIR` of a stopped server instead")
 	clientcmd.ConnectionFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("data", "addr")
 	return cmd
 }
 
-func copyRunning(cmd *cobra.Command, w io.Writer) error {
-	client, err := clientcmd.Connect(cmd)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	body, err := client.Backup(cmd.Context())
+func copyRunning(ctx context.Context, client *api.Client, w io.Writer) error {
+	body, err := client.Backup(ctx)
 	if err != nil {
 		return err
 	}
@@ -137,7 +150,7 @@ func saveBackup(path string, write func(io.Writer) error) error {
 	}
 	temp, err := os.CreateTemp(filepath.Dir(path), ".backup-*")
 	if err != nil {
-		return err
+		return fmt.Errorf("create %s: %w", path, errors.Unwrap(err))
 	}
 	defer os.Remove(temp.Name())
 	defer temp.Close()
@@ -174,7 +187,7 @@ func restoreCommand() *cobra.Command {
 must be no state there: move an old state.db away, or choose a new --etcd-prefix.
 
 Jobs that were submitted after the backup are forgotten, and their runs stopped.`,
-		Args: cobra.ExactArgs(1),
+		Args: clientcmd.Need("a backup file", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			ctx := cmd.Context()
 			f, err := os.Open(args[0])
@@ -254,7 +267,7 @@ run on. The side that is left is marked, so that no server starts from it.`,
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&direction, "to", "", "where the state goes: etcd or bbolt")
+	cmd.Flags().StringVar(&direction, "to", "", "the `STORE` that gets the state: etcd or bbolt")
 	cmd.Flags().StringVar(&dir, "data", defaultData, "the server's data `DIR`")
 	cluster.register(cmd)
 	_, _ = cmd.MarkFlagRequired("to"), cmd.MarkFlagRequired("etcd") // They exist.

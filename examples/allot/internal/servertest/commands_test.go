@@ -57,6 +57,9 @@ func TestBadFlags(t *testing.T) {
 	for says, args := range map[string][]string{
 		"loopback":          {"dev", "--listen", "0.0.0.0:0"},
 		"in the clear":      {"server", "--listen", ":0"},
+		"want 0 to 64":      {"dev", "--listen", "127.0.0.1:0", "--gpus", "65"},
+		"with its unit":     {"server", "--listen", "127.0.0.1:0", "--history", "90"},
+		"names no endpoint": {"server", "--listen", "127.0.0.1:0", "--etcd", ""},
 		"HOST:PORT":         {"server", "--listen", "7420"},
 		"both a cert":       {"server", "--tls-cert", "cert.pem"},
 		"two heartbeats":    {"server", "--node-timeout", "1s"},
@@ -102,6 +105,14 @@ func TestBackupAndRestore(t *testing.T) {
 	fails(t, "cut short", "restore", "--data", p.dir, backup+"2")
 	assert.NoFileExists(t, state)
 
+	if os.Geteuid() == 0 { // Root restores for a server that has its own account.
+		theirs := t.TempDir()
+		require.NoError(t, os.Chown(theirs, 65534, 65534))
+		succeeds(t, "restore", "--data", theirs, backup)
+		var file syscall.Stat_t
+		require.NoError(t, syscall.Stat(filepath.Join(theirs, server.StateFile), &file))
+		assert.EqualValues(t, 65534, file.Uid)
+	}
 	succeeds(t, "restore", "--data", p.dir, backup)
 	p.start()
 	next := submit(t, c, 4, "true")
@@ -138,7 +149,7 @@ func TestMigrateToEtcdOverTLSAndBack(t *testing.T) {
 	member := etcdtest.Start(t, 1, etcdtest.Options{
 		TLS: config, Flags: []string{"--cert-file", cert, "--key-file", key, "--trusted-ca-file", cert, "--client-cert-auth"},
 	})[0]
-	etcd := []string{"--etcd", "https://" + member.Addr, "--etcd-ca", cert, "--etcd-cert", cert, "--etcd-key", key}
+	etcd := []string{"--etcd", "https://" + member.Addr, "--etcd-cacert", cert, "--etcd-cert", cert, "--etcd-key", key}
 	p := newServer(t, "--heartbeat", "200ms").start()
 	migrate := func(to string) []string { return append([]string{"migrate", "--data", p.dir, "--to", to}, etcd...) }
 	c := p.admin()
