@@ -185,3 +185,13 @@ func TestSessionFromAPipe(t *testing.T) {
 	require.Error(t, err)
 	require.Contains(t, string(out), "allot session attach")
 }
+
+func TestS15ALogCannotDriveATerminal(t *testing.T) {
+	d := newDesk(t)
+	const title = "\x1b]0;title\a"
+	d.allot("", "submit", "--wait", "echo", "first"+title+"last")
+	require.Contains(t, d.allot("", "logs", "1"), title, "a pipe gets every byte")
+	w := d.open("logs", "1")
+	require.Equal(t, "first", w.expect("last"))
+	w.exits(0)
+}

@@ -37,7 +37,8 @@ func logsCommand() *cobra.Command {
 		Long: `Print what a job wrote to stdout and stderr in its last attempt.
 
 Lines of a job with several nodes begin with the node's rank, and those of an
-array with the task's id. Nodes keep only the latest output, and only for a while.`,
+array with the task's id. Nodes keep only the latest output, and only for a while.
+A terminal gets text, colours and progress bars; a pipe or a file gets every byte.`,
 		Example:           "  allot logs -f 17\n  allot logs 17 --attempt 1 --rank 0 --tail 50",
 		Args:              Need("a job", 1, 1),
 		ValidArgsFunction: complete(recentJobs),
@@ -114,6 +115,7 @@ func (c *call) follow(ctx context.Context, job api.Job, r logRange, w io.Writer)
 
 // copyAttempt copies the ranks side by side if it follows them, and else in turn.
 func (c *call) copyAttempt(ctx context.Context, job api.Job, r logRange, follow bool, w io.Writer) error {
+	w = render.Output(w)
 	first, count := 0, max(job.Spec.Nodes, 1)
 	if r.rank != everyRank {
 		first, count = r.rank, 1

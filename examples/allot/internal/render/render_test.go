@@ -68,3 +68,18 @@ func TestUnits(t *testing.T) {
 	assert.Equal(t, "0-2,5,7-8", Ranges([]int{0, 1, 2, 5, 7, 8}))
 	assert.Equal(t, `sh -c 'echo '\''a b'\''' ''`, Command([]string{"sh", "-c", "echo 'a b'", ""}))
 }
+
+func TestATerminalGetsOnlyTextAndColoursHoweverOutputIsCut(t *testing.T) {
+	const output = "\x1b[1;31m赤\x1b[0m\t10%\r\x1b[K99%\x1b]52;c;eA==\a\x1b[6n\x1bP$qm\x1b\\\x1b(0\x1b[?1049h\u009b\a\x1b]0;title\nend\n"
+	rapid.Check(t, func(t *rapid.T) {
+		var shown strings.Builder
+		terminal := &harmless{w: &shown}
+		for rest := output; rest != ""; {
+			n := rapid.IntRange(1, len(rest)).Draw(t, "bytes")
+			_, err := terminal.Write([]byte(rest[:n]))
+			require.NoError(t, err)
+			rest = rest[n:]
+		}
+		require.Equal(t, "\x1b[1;31m赤\x1b[0m\t10%\r\x1b[K99%\nend\n", shown.String())
+	})
+}
