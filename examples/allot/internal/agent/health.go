@@ -2,14 +2,7 @@ package agent
 
 import (
 	"context"
-	"errors"
-	"io"
-	"math"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -23,7 +16,6 @@ const (
 	confirmAfter = time.Second
 	// maxEvents bounds the faults kept from a GPU that announces them endlessly.
 	maxEvents = 16
-	repairLog = "repair.log"
 )
 
 // monitor checks the node's health and repairs it, never both at once.
@@ -35,6 +27,7 @@ type monitor struct {
 	wake    chan struct{}
 
 	mu     sync.Mutex
+	known  bool // there has been a check
 	script []nodeapi.Problem
 	// standing faults go when the GPU recovers; events stay until a repair.
 	standing, events []nvml.Fault
@@ -49,11 +42,22 @@ func newMonitor(cfg Config, store *store, changed func()) *monitor {
 }
 
 func (m *monitor) health() nodeapi.Health {
-	_, diskFault := m.store.read()
+	saved, diskFault := m.store.read()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	health := nodeapi.Health{Repaired: m.repaired, RepairError: m.repairError}
-	for _, fault := range slices.Concat(m.events, m.standing) {
+	health := m.describe(slices.Concat(m.events, m.standing), m.script)
+	health.Repaired, health.RepairError = m.repaired, m.repairError
+	if !m.known { // The last incarnation's findings stand.
+		health.Problems, health.BadGPUs = append(health.Problems, saved.Problems...), append(health.BadGPUs, saved.BadGPUs...)
+	}
+	if diskFault != nil {
+		health.Problems = append(health.Problems, nodeapi.Problem{Source: nodeapi.Disk, Detail: supervisor.OneLine(diskFault.Error())})
+	}
+	return health
+}
+
+func (m *monitor) describe(faults []nvml.Fault, script []nodeapi.Problem) (health nodeapi.Health) {
+	for _, fault := range faults {
 		detail := fault.Reason
 		if fault.GPU >= 0 {
 			detail = fault.String()
@@ -63,10 +67,7 @@ func (m *monitor) health() nodeapi.Health {
 			health.BadGPUs = append(health.BadGPUs, fault.GPU)
 		}
 	}
-	health.Problems = append(health.Problems, m.script...)
-	if diskFault != nil {
-		health.Problems = append(health.Problems, nodeapi.Problem{Source: nodeapi.Disk, Detail: supervisor.OneLine(diskFault.Error())})
-	}
+	health.Problems = append(health.Problems, script...)
 	return health
 }
 
@@ -93,6 +94,9 @@ func (m *monitor) announce(fault nvml.Fault) {
 }
 
 func (m *monitor) run(ctx context.Context) {
+	if m.awaitRepairHook(ctx); ctx.Err() != nil {
+		return
+	}
 	gpus := openGPUs(m.cfg.Machine, m.announce)
 	defer func() { gpus.close() }()
 	m.check(ctx, gpus)
@@ -127,9 +131,12 @@ func (m *monitor) check(ctx context.Context, gpus *gpuProbe) {
 		return
 	}
 	saved, _ := m.store.read()
+	if found := m.describe(faults, script); !slices.Equal(found.Problems, saved.Problems) {
+		m.store.update(func(s *savedState) { s.Problems, s.BadGPUs = found.Problems, found.BadGPUs })
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if slices.Equal(faults, m.standing) && slices.Equal(script, m.script) && saved.Repair == m.repaired {
+	if m.known && slices.Equal(faults, m.standing) && slices.Equal(script, m.script) && saved.Repair == m.repaired {
 		return
 	}
 	if len(faults)+len(script) > 0 {
@@ -137,6 +144,7 @@ func (m *monitor) check(ctx context.Context, gpus *gpuProbe) {
 	} else if len(m.standing)+len(m.script) > 0 {
 		m.cfg.Logger.Info("health check passed")
 	}
+	m.known = true
 	m.standing, m.script, m.repaired, m.repairError = faults, script, saved.Repair, saved.RepairError
 	m.changed()
 }
@@ -162,54 +170,4 @@ func (m *monitor) runScript(ctx context.Context) []nodeapi.Problem {
 		return []nodeapi.Problem{{Source: nodeapi.Script, Detail: supervisor.OneLine("health script: " + err.Error())}}
 	}
 	return nil
-}
-
-// repair stores the number first, because the hook may reboot the node. If the
-// agent is stopped meanwhile, the hook is left to finish.
-func (m *monitor) repair(ctx context.Context, number uint64) {
-	m.store.update(func(s *savedState) { s.Repair, s.RepairError = number, "" })
-	m.cfg.Logger.Info("repairing the node")
-	done := make(chan error, 1)
-	go func() { done <- m.runRepairHook(context.WithoutCancel(ctx)) }()
-	select {
-	case <-ctx.Done():
-	case err := <-done:
-		if err != nil {
-			m.cfg.Logger.Error("repair failed", "error", err)
-			m.store.update(func(s *savedState) { s.RepairError = supervisor.OneLine(err.Error()) })
-			return
-		}
-		// They stand until the check that follows, so the node is never seen healthy early.
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.standing, m.events = append(m.events, m.standing...), nil
-	}
-}
-
-func (m *monitor) runRepairHook(ctx context.Context) error {
-	if m.cfg.RepairHook == "" {
-		return errors.New("the node has no repair hook")
-	}
-	health := m.health()
-	var problems, gpus []string
-	for _, problem := range health.Problems {
-		problems = append(problems, string(problem.Source)+": "+problem.Detail)
-	}
-	for _, gpu := range slices.Compact(slices.Sorted(slices.Values(health.BadGPUs))) {
-		gpus = append(gpus, strconv.Itoa(gpu))
-	}
-	env := []string{"ALLOT_PROBLEMS=" + strings.Join(problems, "\n"), "ALLOT_BAD_GPUS=" + strings.Join(gpus, ",")}
-
-	// A file outlives the agent, as a pipe would not. A full disk may be the very
-	// fault, though, so the hook runs without one.
-	var output tail
-	log, err := os.OpenFile(filepath.Join(m.cfg.Dir, repairLog), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		err = runHook(ctx, m.cfg.RepairHook, m.cfg.RepairTimeout, env, &output)
-		return output.explain(err)
-	}
-	defer log.Close()
-	err = runHook(ctx, m.cfg.RepairHook, m.cfg.RepairTimeout, env, log)
-	_, _ = io.Copy(&output, io.NewSectionReader(log, 0, math.MaxInt64))
-	return output.explain(err)
 }

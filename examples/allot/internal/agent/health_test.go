@@ -83,6 +83,31 @@ func TestS14AHookThatRebootsTheNodeIsNotRunAgain(t *testing.T) {
 	assert.Equal(t, "ran", r.file("repairs"))
 }
 
+func TestARepairLastsAsLongAsItsHookThoughTheAgentRestarts(t *testing.T) {
+	t.Parallel()
+	r := healthRig(t, "[ -e repairs ]", "echo ran >>repairs; "+untilFile("done"))
+	r.awaitProblem()
+	r.Repair(1)
+	r.file("repairs")
+	r.stop()
+	r.start()
+	assert.Zero(t, r.awaitReport(func(nodeapi.Report) bool { return true }).Health.Repaired)
+	r.touch("done")
+	assert.Equal(t, nodeapi.Health{Repaired: 1}, r.repair(1))
+}
+
+func TestASickNodeStaysSickUntilANewAgentHasCheckedIt(t *testing.T) {
+	t.Parallel()
+	r := healthRig(t, "[ -e slow ] || exit 1; "+untilFile("done"), "")
+	problem := r.awaitProblem()
+	r.stop()
+	r.touch("slow")
+	r.start()
+	assert.Equal(t, []nodeapi.Problem{problem}, r.last().Health.Problems)
+	r.touch("done")
+	r.awaitReport(func(report nodeapi.Report) bool { return len(report.Health.Problems) == 0 })
+}
+
 func TestS14FaultyScripts(t *testing.T) {
 	t.Parallel()
 	t.Run("hangs", func(t *testing.T) {

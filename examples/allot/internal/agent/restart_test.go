@@ -158,6 +158,50 @@ func TestS7AStaleAttemptIsKilledBeforeItsGPUsAreUsed(t *testing.T) {
 	assert.Empty(t, r.Stale())
 }
 
+func TestS7ANodeThatWasRemovedKillsItsRuns(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	id := r.run("a", `echo $$ >pid; exec sleep 600`, 0)
+	pid := r.pid("pid")
+	r.awaitWorker(id, started)
+	r.removed.Store(true)
+	require.Eventually(t, func() bool { return !alive(pid) }, patience, poll)
+}
+
+// A shutdown stops every process, sends each SIGTERM, and lets them all go on.
+func TestARunThatAShutdownEndsIsLost(t *testing.T) {
+	t.Parallel()
+	for name, script := range map[string]string{"killed": "exec sleep 600", "tidy": "while :; do sleep 0.05; done"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			id := r.run("a", "trap 'exit 0' TERM; echo $PPID >supervisor; echo $$ >pid; "+script)
+			pid, parent := r.pid("pid"), r.pid("supervisor")
+			require.NoError(t, syscall.Kill(parent, syscall.SIGSTOP))
+			require.NoError(t, syscall.Kill(parent, syscall.SIGTERM))
+			require.NoError(t, syscall.Kill(pid, syscall.SIGTERM))
+			require.Eventually(t, func() bool { return !alive(pid) }, patience, poll)
+			require.NoError(t, syscall.Kill(parent, syscall.SIGCONT))
+			exit := r.awaitExit(id)
+			assert.Equal(t, nodeapi.Lost, exit.Ending)
+			assert.Equal(t, "the node is shutting down", exit.Detail)
+		})
+	}
+}
+
+func TestALogIsReadPastWhatAPowerFailureLost(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	dir := filepath.Join(r.cfg.Dir, workersDir, "a.1.0")
+	require.NoError(t, os.Mkdir(dir, 0o711))
+	for name, content := range map[string]string{"log.0": "first ", "log.16": "", "log.32": "last"} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	chunk, err := r.ReadLog(t.Context(), nodeapi.LogRequest{ID: nodeapi.WorkerID{Job: "a", Attempt: 1}, Offset: 6})
+	require.NoError(t, err)
+	assert.Equal(t, nodeapi.LogChunk{Offset: 32, Data: []byte("last"), EOF: true}, chunk)
+}
+
 func TestS12ADeposedLeaderIsRefusedEvenAfterARestart(t *testing.T) {
 	t.Parallel()
 	var self nodeapi.Agent
@@ -189,8 +233,9 @@ func TestVersion1DirectoryIsStillRead(t *testing.T) {
 	require.NoError(t, os.Mkdir(dir, 0o711))
 	require.NoError(t, syscall.Mkfifo(filepath.Join(dir, "events"), 0o600))
 	for name, content := range map[string]string{
-		"../../agent.json": `{"version":1,"incarnation":9000000000000000,"epoch":1,"repair":5,"repair_error":"no part"}`,
-		"log.4096":         "the end\n",
+		"../../agent.json": `{"version":1,"incarnation":9000000000000000,"epoch":1,"repair":5,"repair_error":"no part",
+			"repair_until":"2026-01-01T00:00:00Z","problems":[{"source":"gpu","detail":"GPU 1: lost"}],"bad_gpus":[1]}`,
+		"log.4096": "the end\n",
 		"state": `{"version":1,"gpus":[1,2],"boot":"b","started":1000,"leader":{"pid":70,"birth":9},"supervisor":{"pid":69,"birth":8},
 			"exit":{"ending":"exited","code":3,"detail":"out of memory"},"ran":5000000000}`,
 	} {

@@ -33,11 +33,12 @@ func TestMain(m *testing.M) {
 // rig is an agent with the least server that obeys the protocol.
 type rig struct {
 	*nodeapi.Outbox
-	t    *testing.T
-	cfg  Config
-	work string // the jobs' directory
-	stop func()
-	cut  atomic.Bool // the network is down
+	t       *testing.T
+	cfg     Config
+	work    string // the jobs' directory
+	stop    func()
+	cut     atomic.Bool // the network is down
+	removed atomic.Bool // the server does not know the node
 
 	mu     sync.Mutex
 	report nodeapi.Report
@@ -66,6 +67,7 @@ func newRig(t *testing.T, options ...func(*Config)) *rig {
 	r.start()
 	t.Cleanup(func() {
 		r.cut.Store(false)
+		r.removed.Store(false)
 		if r.stop == nil {
 			r.start()
 		}
@@ -98,6 +100,9 @@ func (r *rig) Join(context.Context, string, string, string) error { return nodea
 func (r *rig) Sync(_ context.Context, from nodeapi.Caller, report nodeapi.Report) (nodeapi.Orders, error) {
 	if r.cut.Load() {
 		return nodeapi.Orders{}, os.ErrDeadlineExceeded
+	}
+	if r.removed.Load() {
+		return nodeapi.Orders{}, nodeapi.ErrRefused
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -85,7 +85,7 @@ func TestUsers(t *testing.T) {
 	}
 	r := newRig(t, func(c *Config) { c.OwnUser = false })
 	id := r.launch("mine", nodeapi.Launch{User: "nobody", Command: sh(
-		`echo $(id -u) $(id -G) $USER >/dev/stderr; touch "$ALLOT_CHECKPOINT_FILE" && ! ls "${ALLOT_CHECKPOINT_FILE%/*}" 2>/dev/null`)})
+		`echo $(id -u) $(id -G) $USER >/dev/stderr; touch "$ALLOT_CHECKPOINT_STAMP" && ! ls "${ALLOT_CHECKPOINT_STAMP%/*}" 2>/dev/null`)})
 	assert.Equal(t, nobody.Uid+" "+nobody.Gid+" nobody\n", r.follow(id, ""))
 	assert.Zero(t, r.awaitExit(id).Code)
 
@@ -122,7 +122,7 @@ func TestPrefixLeavesTheCommandAsText(t *testing.T) {
 func TestCheckpoints(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	id := r.run("a", untilFile("saved")+`touch "$ALLOT_CHECKPOINT_FILE"; exec sleep 600`)
+	id := r.run("a", untilFile("saved")+`touch "$ALLOT_CHECKPOINT_STAMP"; exec sleep 600`)
 	assert.Zero(t, r.awaitWorker(id, func(w nodeapi.Worker) bool { return w.Ran > 0 }).Checkpoint)
 	r.touch("saved")
 	r.awaitWorker(id, func(w nodeapi.Worker) bool { return !w.Checkpoint.IsZero() })

@@ -18,9 +18,9 @@ import (
 
 // The variables through which a job finds its place in the schedule.
 const (
-	EnvJob            = "ALLOT_JOB_ID"
-	EnvProtectedUntil = "ALLOT_PROTECTED_UNTIL"
-	EnvCheckpointFile = "ALLOT_CHECKPOINT_FILE"
+	EnvJob             = "ALLOT_JOB_ID"
+	EnvProtectedUntil  = "ALLOT_PROTECTED_UNTIL"
+	EnvCheckpointStamp = "ALLOT_CHECKPOINT_STAMP"
 )
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -68,7 +68,7 @@ func (c Config) spec(ctx context.Context, id nodeapi.WorkerID, launch *nodeapi.L
 	delete(env, EnvProtectedUntil)
 	maps.Copy(env, jobEnv(id, launch))
 	maps.Copy(env, map[string]string{
-		"USER": user.name, "LOGNAME": user.name, "PWD": dir, EnvCheckpointFile: supervisor.CheckpointFile(home),
+		"USER": user.name, "LOGNAME": user.name, "PWD": dir, EnvCheckpointStamp: supervisor.CheckpointFile(home),
 	})
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/allot-sched/allot/examples/allot/internal/agent/supervisor"
+	"github.com/allot-sched/allot/examples/allot/internal/nodeapi"
 )
 
 const (
@@ -32,6 +33,11 @@ type savedState struct {
 	// Repair is the last repair that was begun, and RepairError how it failed.
 	Repair      uint64 `json:"repair,omitzero"`
 	RepairError string `json:"repair_error,omitzero"`
+	// RepairUntil is the time limit of a hook that may still be running.
+	RepairUntil time.Time `json:"repair_until,omitzero"`
+	// Problems and BadGPUs are what the last check found.
+	Problems []nodeapi.Problem `json:"problems,omitzero"`
+	BadGPUs  []int             `json:"bad_gpus,omitzero"`
 }
 
 // store is the agent's directory, locked against other agents.

@@ -49,7 +49,7 @@ func TestMistakesAreNamed(t *testing.T) {
 }
 
 func TestSelf(t *testing.T) {
-	for _, name := range []string{agent.EnvJob, agent.EnvCheckpointFile, agent.EnvProtectedUntil} {
+	for _, name := range []string{agent.EnvJob, agent.EnvCheckpointStamp, agent.EnvProtectedUntil} {
 		t.Setenv(name, "")
 	}
 	for _, command := range []string{"protection", "checkpoint"} {
@@ -69,7 +69,7 @@ func TestSelf(t *testing.T) {
 	}
 
 	path, old := filepath.Join(t.TempDir(), "checkpoint"), time.Unix(1, 0)
-	t.Setenv(agent.EnvCheckpointFile, path)
+	t.Setenv(agent.EnvCheckpointStamp, path)
 	require.NoError(t, os.WriteFile(path, nil, 0o600))
 	require.NoError(t, os.Chtimes(path, old, old))
 	_, err = execute(t, Self(), "checkpoint")

@@ -37,7 +37,7 @@ func Self() *cobra.Command {
 		Short: "Tell the scheduler that this job has just saved its work",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			path, now := os.Getenv(agent.EnvCheckpointFile), time.Now()
+			path, now := os.Getenv(agent.EnvCheckpointStamp), time.Now()
 			if path == "" {
 				return errOutsideJob
 			}

@@ -19,7 +19,8 @@
 //     promise would survive a crash.
 //   - It reports a worker, with its exit, until orders no longer name it.
 //   - It kills a live worker that orders do not name, and starts no worker on a
-//     GPU that another still holds.
+//     GPU that another still holds. A Sync that is answered with [ErrRefused] counts
+//     as orders that name none.
 //   - It obeys only orders for its present incarnation that are newer, by epoch
 //     and then sequence number, than all that it has obeyed. It remembers the
 //     epoch across restarts.

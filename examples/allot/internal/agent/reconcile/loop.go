@@ -57,7 +57,9 @@ type Loop struct {
 	reports uint64
 	// describe says that the server needs the Machine.
 	describe bool
-	stopped  bool
+	// refused says that the leader has not known this node, and so wanted nothing of it.
+	refused bool
+	stopped bool
 }
 
 // New returns a loop that has no workers.
@@ -124,8 +126,17 @@ func (l *Loop) Order(_ context.Context, orders nodeapi.Orders) error {
 	return nil
 }
 
+// disown ends every worker of a node that the leader does not know. They were given
+// up with the node, and may be running again elsewhere.
+func (l *Loop) disown() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.refused, l.orders.Workers, l.orders.Repair = true, nil, 0
+	l.reconcile()
+}
+
 func (l *Loop) reconcile() {
-	if l.orders.Seq == 0 {
+	if l.orders.Seq == 0 && !l.refused {
 		return
 	}
 	wanted := make(map[nodeapi.WorkerID]bool, len(l.orders.Workers))

@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 
@@ -29,6 +30,7 @@ func (l *Loop) Run(ctx context.Context, link nodeapi.Link) {
 	defer timer.Stop()
 	var (
 		retry      time.Duration
+		said       string
 		complained time.Time
 		connected  bool
 	)
@@ -56,9 +58,14 @@ func (l *Loop) Run(ctx context.Context, link nodeapi.Link) {
 			}
 			timer.Reset(jitter(orders.Heartbeat))
 		default:
-			if time.Since(complained) > complainEvery {
-				l.cfg.Logger.Warn("no orders from the server; jobs carry on", "error", err)
-				complained = time.Now()
+			complaint := "no orders from the server; jobs carry on"
+			if errors.Is(err, nodeapi.ErrRefused) {
+				complaint = "this node is out of the cluster, and its jobs are killed; to join again, restart the agent with a join token"
+				l.disown()
+			}
+			if complaint != said || time.Since(complained) > complainEvery {
+				l.cfg.Logger.Warn(complaint, "error", err)
+				said, complained = complaint, time.Now()
 			}
 			retry, connected = min(max(2*retry, firstRetry), lastRetry), false
 			timer.Reset(jitter(retry))

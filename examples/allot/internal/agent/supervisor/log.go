@@ -87,6 +87,10 @@ func ReadLog(dir string, offset int64, limit int) (chunk nodeapi.LogChunk, err e
 		from = max(from, starts[0])
 		after, _ := slices.BinarySearch(starts, from+1)
 		data, err := readAt(segmentPath(dir, starts[after-1]), from-starts[after-1], min(int64(limit), end-from))
+		if err == nil && len(data) == 0 && after < len(starts) { // A power failure cut the file short.
+			offset = starts[after]
+			continue
+		}
 		// The writer may have just removed that file.
 		if !errors.Is(err, fs.ErrNotExist) {
 			return nodeapi.LogChunk{Offset: from, Data: data, EOF: from+int64(len(data)) == end}, err

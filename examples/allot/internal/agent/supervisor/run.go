@@ -15,6 +15,9 @@ const (
 	// leftoverGrace is for processes that outlive a command that ended by itself.
 	leftoverGrace = 2 * time.Second
 	shutdownGrace = 30 * time.Second
+	// shutdownLag is how much sooner a shutdown's SIGTERM may end the command than
+	// reach its supervisor.
+	shutdownLag = 250 * time.Millisecond
 	// drainWait is for output held open by a process outside the worker.
 	drainWait = 5 * time.Second
 )
@@ -57,6 +60,9 @@ type run struct {
 func (r *run) wait() error {
 	for {
 		gone := r.reap()
+		if r.phase == running && r.status != nil && r.endedByShutdown() {
+			r.shutDown()
+		}
 		if r.phase == warned && (r.status != nil || !time.Now().Before(r.saveAt)) {
 			r.save()
 			continue
@@ -67,9 +73,9 @@ func (r *run) wait() error {
 		select {
 		case <-r.exits:
 		case stop := <-r.stops:
-			r.stop(stop, nodeapi.Stopped)
+			r.stop(stop)
 		case <-r.shutdown:
-			r.stop(nodeapi.Stop{Cause: "the node is shutting down", Grace: shutdownGrace}, nodeapi.Lost)
+			r.shutDown()
 		case <-r.advance():
 		}
 	}
@@ -110,10 +116,34 @@ func (r *run) members() []processID {
 	})
 }
 
-func (r *run) stop(stop nodeapi.Stop, ending nodeapi.Ending) {
+// endedByShutdown reports whether the command's end came with this process's SIGTERM.
+func (r *run) endedByShutdown() bool {
+	if len(r.shutdown) == 0 && exitCode(*r.status) != 128+int(syscall.SIGTERM) {
+		return false
+	}
+	select {
+	case <-r.shutdown:
+		return true
+	case <-time.After(shutdownLag):
+		return false
+	}
+}
+
+// shutDown loses the run whatever its code, since a shutdown signals every process
+// at once: the command may have died of that, or saved and left.
+func (r *run) shutDown() {
+	const cause = "the node is shutting down"
+	wasRunning := r.phase == running
+	r.stop(nodeapi.Stop{Cause: cause, Grace: shutdownGrace})
+	if wasRunning {
+		r.exit = nodeapi.Exit{Ending: nodeapi.Lost, Detail: cause}
+	}
+}
+
+func (r *run) stop(stop nodeapi.Stop) {
 	// A command that has already ended by itself keeps that ending.
 	if r.reap(); r.phase == running && r.status == nil {
-		r.exit = nodeapi.Exit{Ending: ending, Detail: stop.Cause}
+		r.exit = nodeapi.Exit{Ending: nodeapi.Stopped, Detail: stop.Cause}
 		if r.job.Session != nil && stop.Grace > 0 && stop.Cause != nodeapi.CauseCancelled {
 			r.warn(stop)
 		}
