@@ -32,6 +32,7 @@ wanted='/usr/bin/allot
 /usr/lib/systemd/system/allot-agent.service
 /usr/share/man/man1/allot-submit.1.gz
 /usr/share/bash-completion/completions/allot
+/etc/allot/agent.env
 /etc/allot/server.env'
 # lacks prints the wanted files that are not in its input.
 lacks() { grep -vxFf - <(echo "$wanted") || true; }

@@ -66,7 +66,7 @@ func historyRow(job api.Job, now time.Time) []string {
 	var ran time.Duration
 	spec := job.Spec
 	for _, a := range job.Attempts {
-		if a.Pool == spec.Pool && a.Outcome != "launch-failed" {
+		if a.Pool == spec.Pool && a.Outcome != launchFailed {
 			ran += max(cmp.Or(a.Ended, now).Sub(a.Started), time.Millisecond)
 		}
 	}

@@ -87,7 +87,14 @@ func (c *call) logs(ctx context.Context, job api.Job, r logRange, follow bool) (
 	case r.attempt > last:
 		return fmt.Errorf("job %s has had %s", job.ID, render.Count(last, "attempt"))
 	}
-	return c.copyAttempt(ctx, job, r, false, c.out)
+	err = c.copyAttempt(ctx, job, r, false, c.out)
+	for _, a := range job.Attempts {
+		if a.Number == r.attempt && a.Outcome == launchFailed && api.CodeOf(err) == api.CodeNotFound {
+			c.note("job %s, attempt %d: %s", job.ID, a.Number, interruption(a))
+			return nil
+		}
+	}
+	return err
 }
 
 // follow copies each attempt from r's on, and returns the job once it is over.

@@ -154,6 +154,9 @@ func (c *call) awaitAttempt(ctx context.Context, id string, number int) (api.Job
 	}
 }
 
+// launchFailed is the outcome of an attempt that a node could not start.
+const launchFailed = "launch-failed"
+
 // interruption says how an attempt ended, if the job outlived it.
 func interruption(a api.Attempt) string {
 	if a.Cause == "" {

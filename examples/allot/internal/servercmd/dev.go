@@ -134,13 +134,11 @@ type runner = func(func(context.Context) error)
 
 func (o *devOptions) startLocal(ctx context.Context, run runner) (s *server.Server, about string, err error) {
 	machine, err := agent.Discover(ctx, o.gpus)
-	if o.gpus < 0 && machine.GPUs == 0 {
-		machine, err = agent.Discover(ctx, pretendGPUs)
-	}
-	if err != nil && machine.MilliCPU == 0 {
-		return nil, "", err
-	} else if err != nil {
+	if err != nil {
 		o.Logger.Warn("the GPU driver failed", "error", err)
+	}
+	if o.gpus < 0 && machine.GPUs == 0 {
+		machine.GPUs, machine.Pretend = pretendGPUs, true
 	}
 	if about = fmt.Sprint(machine.GPUs, " GPUs"); machine.Pretend {
 		about = fmt.Sprint(machine.GPUs, " pretend GPUs: jobs are real, and the GPUs are only numbers")
