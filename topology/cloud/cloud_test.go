@@ -180,6 +180,8 @@ func TestPartialAnswersAreErrors(t *testing.T) {
 	require.ErrorContains(t, err, "zones/r-2")
 	_, err = nscale.Config{URL: server.URL, Organization: "ours", Region: "r-1", Token: fake.Token}.Discover(t.Context())
 	require.ErrorContains(t, err, `no "results"`)
+	_, err = lambda.Config{URL: server.URL, Workspace: "ours", Region: "r-1", Token: fake.Token}.Discover(t.Context())
+	require.ErrorContains(t, err, `no "data"`)
 }
 
 func Example() {

@@ -1,5 +1,8 @@
 // Package aws finds the topology of EC2 instances. It needs the IAM action
 // ec2:DescribeInstanceTopology. A capacity block is an accelerator domain.
+//
+// The model, guarantees and concurrency rules are those of
+// [github.com/allot-sched/allot/topology/cloud].
 package aws
 
 import (

@@ -1,6 +1,9 @@
 // Package google finds the topology of Compute Engine instances. It needs the
 // permission compute.instances.list. The tiers are sub-block, block and cluster,
 // and on A4X machines a sub-block is also an accelerator domain.
+//
+// The model, guarantees and concurrency rules are those of
+// [github.com/allot-sched/allot/topology/cloud].
 package google
 
 import (

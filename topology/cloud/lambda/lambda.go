@@ -1,4 +1,7 @@
 // Package lambda finds the topology of Lambda instances.
+//
+// The model, guarantees and concurrency rules are those of
+// [github.com/allot-sched/allot/topology/cloud].
 package lambda
 
 import (
@@ -67,6 +70,9 @@ func (c Config) Discover(ctx context.Context) (*topology.Tree, error) {
 			query.Set("page_token", token)
 		}
 		p, err := s.get(ctx, "/api/v1/topology/instance?"+query.Encode())
+		if err == nil && p.Data == nil { // Taking this for the last page would end the listing early.
+			err = errors.New(`the reply has no "data"`)
+		}
 		for _, row := range p.Data {
 			in := instance.Instance{ID: row.ID, Accelerator: row.NVLink.Domain}
 			for _, hop := range row.NetworkPath {

@@ -1,5 +1,8 @@
 // Package nebius finds the topology of Nebius instances: their InfiniBand path,
 // and their NVL instance group as the accelerator domain.
+//
+// The model, guarantees and concurrency rules are those of
+// [github.com/allot-sched/allot/topology/cloud].
 package nebius
 
 import (

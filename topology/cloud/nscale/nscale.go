@@ -1,5 +1,8 @@
 // Package nscale finds the topology of Nscale servers through the Radar API. A
 // block is an accelerator domain.
+//
+// The model, guarantees and concurrency rules are those of
+// [github.com/allot-sched/allot/topology/cloud].
 package nscale
 
 import (

@@ -4,6 +4,9 @@
 //
 // [Config] asks the API, which lists hosts only to tenancies with dedicated
 // capacity. [Metadata] needs no rights: it asks each machine.
+//
+// The model, guarantees and concurrency rules are those of
+// [github.com/allot-sched/allot/topology/cloud].
 package oracle
 
 import (

@@ -44,6 +44,7 @@ func discover(t *testing.T, provider string, more ...string) (string, error) {
 		"oci":     {"tenancyId": "ours", "userId": "user", "fingerprint": fake.KeyID, "privateKey": fake.KeyPEM()},
 		"nebius":  {"token": fake.Token},
 		"lambdai": {"workspaceId": "ours", "token": fake.Token},
+		"lambda":  {"token": fake.Token},
 		"nscale":  {"org": "ours", "token": fake.Token},
 	}[provider]
 	if provider == "nebius" {
@@ -51,6 +52,9 @@ func discover(t *testing.T, provider string, more ...string) (string, error) {
 	}
 	if provider == "nebius" || provider == "gcp" {
 		more = append(more, "--with", "project_id=ours")
+	}
+	if provider == "lambda" {
+		more = append(more, "--with", "workspaceId=ours")
 	}
 	text, err := json.Marshal(creds)
 	require.NoError(t, err)
@@ -60,7 +64,7 @@ func discover(t *testing.T, provider string, more ...string) (string, error) {
 
 func TestEveryProvider(t *testing.T) {
 	instances := write(t, "instances", "- {region: r-1, instances: {'1': gpu1, '2': gpu2}}\n- {region: r-1, instances: {'3': gpu3}}\n")
-	for _, provider := range []string{"aws", "gcp", "oci", "nebius", "lambdai", "nscale"} {
+	for _, provider := range []string{"aws", "gcp", "oci", "nebius", "lambdai", "lambda", "nscale"} {
 		out, err := discover(t, provider, "--instances", instances)
 		require.NoError(t, err, provider)
 		assert.Contains(t, out, "SwitchName=leaf1 Nodes=gpu[1-2]\nSwitchName=leaf2 Nodes=gpu3\n", provider)
@@ -121,7 +125,7 @@ func TestMisspeltCredential(t *testing.T) {
 func TestRequestsChooseNoAddressOrHost(t *testing.T) {
 	for _, p := range providers() {
 		for _, param := range p.Params {
-			assert.Equal(t, strings.Contains("region project_id", param.Name), param.Remote, "%s: %s", p.Name, param.Name)
+			assert.Equal(t, strings.Contains("region project_id workspaceId", param.Name), param.Remote, "%s: %s", p.Name, param.Name)
 		}
 	}
 }

@@ -59,10 +59,10 @@ func providers() []topocmd.Provider {
 		},
 	}, {
 		name: "lambda", aliases: []string{"lambdai"}, summary: "Lambda's instance topology",
-		creds: []string{"workspaceId", "token"},
+		creds: []string{"workspaceId", "token"}, params: []topofile.Param{{Name: "workspaceId", Usage: "the workspace, if the credentials name none", Remote: true}},
 		open: func(q query) topology.Provider {
 			return lambda.Config{
-				Workspace: q.Creds["workspaceId"], Region: q.region, Token: q.Creds["token"],
+				Workspace: cmp.Or(q.Creds["workspaceId"], q.Params.String("workspaceId")), Region: q.region, Token: q.Creds["token"],
 				Nodes: q.names, PageSize: q.PageSize, URL: q.url, CAFile: q.caFile,
 			}
 		},
