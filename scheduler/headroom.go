@@ -100,15 +100,18 @@ func (e *Engine) clearHeadroom(n *node, spare int64) {
 
 func (e *Engine) lendHeadroom(n *node, spare int64) {
 	for spare > 0 {
-		j := e.firstIdle(func(q *queue) bool {
+		turns := e.lineUpIdle(func(q *queue) bool {
 			f := q.form
 			return f.small() && !f.exclusive() && !f.request.Roles[0].WholeNode &&
 				f.units > 0 && f.units <= spare && e.cluster.Room(f.shape, n.id, nil) > 0
 		})
-		only := &e.fences.avoid
+		if len(turns) == 0 {
+			return
+		}
+		j, only := turns[0].job, &e.fences.avoid
 		only.Clear()
 		only.Add(n.id)
-		if j == nil || !e.cluster.Find(j.form.shape, placement.Scope{Only: only}, &e.plan.Placement) {
+		if !e.cluster.Find(j.form.shape, placement.Scope{Only: only}, &e.plan.Placement) {
 			return
 		}
 		e.start(j, e.cluster.RanksOf(&e.plan.Placement), "")
