@@ -15,7 +15,8 @@ import (
 // lastInstant ends a simulation well before its clock could overflow.
 const lastInstant = 200 * 365 * day
 
-// Run plays a simulation to its end. It stops early if ctx is cancelled.
+// Run plays a simulation to its end. It stops early if ctx is cancelled, but
+// reports a mistake in config even then.
 func Run(ctx context.Context, config Config) (*Report, error) {
 	s, err := newSimulation(config)
 	if err != nil {

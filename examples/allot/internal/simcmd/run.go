@@ -46,6 +46,12 @@ type variant struct {
 func (o *options) variants(config sim.Config) ([]variant, error) {
 	all := []variant{{"allot", config}}
 	config.Estimates = false
+	if len(o.compare) > 0 {
+		// So that no plan is blamed for a mistake in the jobs.
+		if err := check(config); err != nil {
+			return nil, err
+		}
+	}
 	for _, other := range o.compare {
 		if other == baselines {
 			for _, baseline := range []sim.Baseline{sim.FirstCome, sim.Priority} {
@@ -61,12 +67,26 @@ func (o *options) variants(config sim.Config) ([]variant, error) {
 		}
 		c := config
 		c.Budgets, c.Engine = file.Budgets, engineConfig(file)
+		// A mistake in this plan should not wait for the first simulation to end.
+		if err := check(c); err != nil {
+			return nil, fmt.Errorf("under %s: %w", other, err)
+		}
 		all = append(all, variant{other, c})
 		if o.budgets != "" {
 			all[0].name = o.budgets
 		}
 	}
 	return all, nil
+}
+
+// check returns what is wrong with a simulation, without playing it.
+func check(config sim.Config) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	if _, err := sim.Run(ctx, config); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
 }
 
 func (o *options) simulate(cmd *cobra.Command) error {
