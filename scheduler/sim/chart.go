@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,7 +28,29 @@ type tick struct {
 	Label string
 }
 
-func (r *Report) chart() *chart {
+// colours numbers the bands of a timeline. A group keeps the number, and so the
+// colour and the place in the stack, that it has in the first; others take those
+// left over. Unbudgeted work comes last.
+func (t *timeline) colours(first *timeline) []int {
+	groups, known := t.bands[:len(t.bands)-1], first.bands[:len(first.bands)-1]
+	numbers := make([]int, len(groups))
+	for i, name := range groups {
+		numbers[i] = slices.Index(known, name)
+	}
+	// Those that the first does not use either are taken before the others.
+	free := len(known)
+	for i := range numbers {
+		for ; numbers[i] < 0; free++ {
+			if !slices.Contains(numbers, free%maxBands) {
+				numbers[i] = free % maxBands
+			}
+		}
+	}
+	return append(numbers, maxBands)
+}
+
+// chart draws a report in the colours of the first on its page.
+func (r *Report) chart(first *Report) *chart {
 	t := r.timeline
 	if t == nil || len(t.slots) == 0 {
 		return nil
@@ -45,14 +68,18 @@ func (r *Report) chart() *chart {
 	}
 
 	c := &chart{Name: r.Name, WarmUp: x(r.MeasuredFromS), Capacity: "M0 0" + steps(func(s slot) float64 { return s.capacity })}
-	for i, name := range t.bands {
-		b := band{Name: name, Class: fmt.Sprint("c", i)}
-		if i == len(t.bands)-1 {
+	colours := t.colours(cmp.Or(first.timeline, t))
+	var stacked []int
+	for _, colour := range slices.Sorted(slices.Values(colours)) {
+		i := slices.Index(colours, colour)
+		b := band{Name: t.bands[i], Class: fmt.Sprint("c", colour)}
+		if colour == maxBands {
 			b.Class = "spare"
 		}
+		stacked = append(stacked, i)
 		b.Path = fmt.Sprintf("M0 %g%sV%[1]gZ", plotHeight, steps(func(s slot) (sum float64) {
-			for _, seconds := range s.bands[:i+1] {
-				sum += seconds
+			for _, below := range stacked {
+				sum += s.bands[below]
 			}
 			return sum
 		}))

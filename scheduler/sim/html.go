@@ -32,8 +32,8 @@ func WriteHTML(w io.Writer, reports ...*Report) error {
 		Gangs: r.gangGrid(), Sessions: r.sessionSentence(), Evictions: r.evictionGrid(),
 		Draining: r.drainSentence(), Drains: r.drainBars(), Estimates: r.Estimates.sentences(),
 	}
-	for _, r := range reports {
-		if chart := r.chart(); chart != nil {
+	for _, each := range reports {
+		if chart := each.chart(r); chart != nil {
 			p.Charts = append(p.Charts, chart)
 		}
 	}

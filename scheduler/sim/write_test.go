@@ -2,12 +2,14 @@ package sim_test
 
 import (
 	"io"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allot-sched/allot/scheduler"
 	"github.com/allot-sched/allot/scheduler/sim"
 )
 
@@ -49,4 +51,22 @@ func TestWritersTakeEmptyReports(t *testing.T) {
 		assert.Contains(t, out.String(), "1 can never fit")
 		assert.Error(t, write(&out))
 	}
+}
+
+func TestAGroupHasOneColourUnderEveryPlan(t *testing.T) {
+	var reports []*sim.Report
+	for _, budgets := range [][]scheduler.Budget{
+		{{Group: "ant", Share: 3}, {Group: "bee", Share: 1}},
+		{{Group: "ant", Share: 1}, {Group: "bee", Share: 3}, {Group: "cat", Share: 9}},
+	} {
+		report, _ := run(t, sim.Config{Topology: cluster(t, 1), Budgets: budgets, Jobs: readJobs(t, "submit,gpus,duration,group\n0,1,60,ant")})
+		reports = append(reports, report)
+	}
+	var page strings.Builder
+	require.NoError(t, sim.WriteHTML(&page, reports...))
+	var legend []string
+	for _, m := range regexp.MustCompile(`class="[^"]*\b(c\d)"></\w+>\s*(ant|bee|cat)`).FindAllStringSubmatch(page.String(), -1) {
+		legend = append(legend, m[2]+" "+m[1])
+	}
+	assert.Equal(t, []string{"ant c0", "bee c1", "ant c0", "bee c1", "cat c2"}, legend)
 }
