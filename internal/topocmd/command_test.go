@@ -177,6 +177,23 @@ func TestT6SchedulerNames(t *testing.T) {
 	assert.Contains(t, o.stderr, "no source knows node1")
 }
 
+func TestRosterFilesLoseNoNode(t *testing.T) {
+	conf := tempFile(t, "SwitchName=l Nodes=i-[1-3]")
+	convert := func(flag, value string) outcome { return topo(t, "convert", conf, "--to", "slurm-tree", flag, value) }
+	assert.Equal(t, outcome{stdout: "SwitchName=l Nodes=i-[1,3]\n"}, convert("--nodes", "@"+tempFile(t, "# compute\ni-1 # new\n#i-2\ni-3\n")))
+	assert.Equal(t, outcome{stdout: "SwitchName=l Nodes=gpu[1,3]\n"}, convert("--instances", tempFile(t, "---\ni-1: gpu1\n---\ni-3: gpu3\n---\n")))
+	for text, want := range map[string]string{
+		"- instances: {i-1: gpu1}\n- instance: {i-3: gpu3}": `entry 2 has no "instances"`,
+		"i-1: gpu1\ni-2:":      `instance "i-2" needs a node name`,
+		"i-1: gpu1\ni-2: gpu1": `of its own, not "gpu1"`,
+	} {
+		file := tempFile(t, text)
+		err := convert("--instances", file).err
+		assert.ErrorContains(t, err, file)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
 func TestTrimTiersKeepsLikeNamesApart(t *testing.T) {
 	file := tempFile(t, `{"kind": "allot.topology", "version": 1, "nodes": [
 		{"name": "a", "path": ["r1", "b1"]}, {"name": "b", "path": ["r1", "b2"]}, {"name": "c", "path": ["r2", "b2"]}]}`)

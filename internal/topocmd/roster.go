@@ -1,8 +1,14 @@
 package topocmd
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -37,6 +43,9 @@ func (r roster) load(ctx context.Context) ([]topology.Node, []Instances, error) 
 	seen := map[string]bool{}
 	for _, g := range groups {
 		for id, name := range g.Instances {
+			if name == "" || seen[name] {
+				return nil, nil, requestError{fmt.Errorf("%s: instance %q needs a node name of its own, not %q", cmp.Or(r.instancesFile, "the request's nodes"), id, name)}
+			}
 			if seen[name] = true; id == name { // as on premises
 				id = ""
 			}
@@ -51,6 +60,8 @@ func (r roster) load(ctx context.Context) ([]topology.Node, []Instances, error) 
 	return nodes, groups, nil
 }
 
+var comment = regexp.MustCompile(`(?m)(^|\s)#.*`)
+
 func (r roster) names(ctx context.Context) ([]string, error) {
 	list := r.list
 	if path, ok := strings.CutPrefix(list, "@"); ok {
@@ -58,7 +69,7 @@ func (r roster) names(ctx context.Context) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		list = string(text)
+		list = comment.ReplaceAllString(string(text), "")
 	}
 	if r.fromSlurm {
 		out, err := scontrol(ctx, "show", "nodes", "--oneliner")
@@ -73,7 +84,7 @@ func (r roster) names(ctx context.Context) ([]string, error) {
 	}
 	names, err := slurm.Expand(list)
 	if err == nil && len(names) == 0 && (r.list != "" || r.fromSlurm) {
-		err = fmt.Errorf("the list of the scheduler's nodes is empty")
+		err = errors.New("the list of the scheduler's nodes is empty")
 	}
 	return names, err
 }
@@ -88,15 +99,41 @@ func readInstances(path string) ([]Instances, error) {
 	if err != nil {
 		return nil, err
 	}
-	var groups []Instances
-	if yaml.Unmarshal(text, &groups) != nil {
-		groups = make([]Instances, 1)
-		if err := yaml.Unmarshal(text, &groups[0].Instances); err != nil {
-			return nil, fmt.Errorf("%s: %w", path, plaintext.YAMLError(err))
-		}
-	}
-	if len(groups) == 0 || len(groups[0].Instances) == 0 {
-		return nil, fmt.Errorf("%s: expected lines of \"instance-id: node-name\"", path)
+	groups, err := parseInstances(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return groups, nil
+}
+
+// parseInstances reads every document, as when files have been concatenated.
+func parseInstances(text []byte) (all []Instances, err error) {
+	for dec := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var doc yaml.Node
+		if err := dec.Decode(&doc); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, plaintext.YAMLError(err)
+		}
+		groups := make([]Instances, 1)
+		switch root := doc.Content[0]; {
+		case root.ShortTag() == "!!null":
+			continue
+		case root.Kind == yaml.SequenceNode:
+			err = root.Decode(&groups)
+		default:
+			err = root.Decode(&groups[0].Instances)
+		}
+		if err != nil {
+			return nil, plaintext.YAMLError(err)
+		}
+		all = append(all, groups...)
+	}
+	if len(all) == 0 {
+		return nil, errors.New(`expected lines of "instance-id: node-name"`)
+	}
+	if i := slices.IndexFunc(all, func(g Instances) bool { return len(g.Instances) == 0 }); i >= 0 {
+		return nil, fmt.Errorf(`entry %d has no "instances"`, i+1)
+	}
+	return all, nil
 }
