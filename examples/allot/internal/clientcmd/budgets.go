@@ -83,13 +83,13 @@ func budgetTable(groups []api.Group) *render.Table {
 	return table
 }
 
-// limits describes what a budget has beside its share.
 // newShare reports whether a group's hours misstate its standing, as they do
 // until it has held its share for a while.
 func newShare(g api.Group) bool {
 	return g.Fraction > 0 && math.Abs(g.UsedHours-g.Ratio*g.EntitledHours) > 0.05*g.EntitledHours
 }
 
+// limits describes what a budget has beside its share.
 func limits(b api.Budget) string {
 	parts := []string{when(b.Cap > 0, "cap "+render.Number(b.Cap, 3))}
 	for _, change := range b.Changes {

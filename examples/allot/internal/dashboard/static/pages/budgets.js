@@ -45,20 +45,24 @@ function standings(groups, colours, root) {
   const now = (amount, href) => (amount ? h("a", { href }, number(amount)) : muted("0"));
   return table([
     ["Group", name],
-    ["Share", (g) => percent(g.fraction), "number"],
+    ["Of pool", (g) => percent(g.fraction), "number"],
     ["Budget", (g) => number(g.entitled_hours), "number"],
     ["Used", (g) => number(g.used_hours), "number"],
     ["Owed", (g) => h("span", { class: g.ratio > 1 && g.owed_hours < 0 && "bad" }, number(g.owed_hours)), "number"],
-    ["Used of budget", (g) => gauge(g, colours.of(g.group)), "fill"],
+    ["Ranks as having used", (g) => gauge(g, colours.of(g.group)), "fill"],
     ["Running", (g) => now(g.running, link("jobs", "", { group: g.group, show: "running" })), "number"],
     ["Unbudgeted", (g) => now(g.unbudgeted, link("jobs", "", { group: g.group, show: "running" })), "number"],
     ["Waiting", (g) => now(g.waiting, link("queue", "", { group: g.group })), "number"],
     ["", (g) => [
-      g.starved && badge("starved", "bad"), g.cap && badge(`cap ${number(g.cap)}`),
-      g.changes?.filter((c) => Date.parse(c.at) > Date.now()).slice(0, 1).map((c) => badge(`weight ${c.share} from ${moment(c.at)}`)),
+      g.starved && badge("starved", "bad"), isNew(g) && badge("new share"), g.cap && badge(`cap ${number(g.cap)}`),
+      g.changes?.filter((c) => Date.parse(c.at) > Date.now()).slice(0, 1).map((c) => badge(`share ${c.share} from ${moment(c.at)}`)),
     ]],
   ], groups);
 }
+
+// isNew tells whether a group's hours misstate its standing, as they do until it has
+// held its share for a while.
+const isNew = (g) => g.fraction > 0 && Math.abs(g.used_hours - g.ratio * g.entitled_hours) > 0.05 * g.entitled_hours;
 
 // gauge has a mark halfway, where usage meets the budget.
 function gauge(g, colour) {
