@@ -84,7 +84,8 @@ func (t Tree) Charge(namespace, name string) (string, error) {
 	return found, nil
 }
 
-// Apply makes the tree the engine's. A budget with a new parent keeps its history.
+// Apply makes the tree the engine's. A budget with a new parent keeps its history,
+// and so does one with a problem, whose group stays as it was.
 // The groups of jobs, which busy names, stay as leaves until those jobs are over,
 // and Apply reports whether that has put off any change.
 func (t Tree) Apply(e *scheduler.Engine, busy map[string]bool) (putOff bool, err error) {
@@ -105,12 +106,21 @@ func (t Tree) Apply(e *scheduler.Engine, busy map[string]bool) (putOff bool, err
 		}
 		putOff = putOff || g.problem != nil
 	}
-	for name := range busy {
+	keep := func(name string) (added bool) {
 		for b, ok := have[name]; ok; b, ok = have[path.Base(path.Dir(b.Group))] {
 			if _, kept := next[b.Group]; !kept {
-				next[b.Group], putOff = b, true
+				next[b.Group], added = b, true
 			}
 		}
+		return added
+	}
+	for name, g := range t.groups {
+		if g.problem != nil {
+			keep(name)
+		}
+	}
+	for name := range busy {
+		putOff = keep(name) || putOff
 	}
 	return putOff, e.SetBudgets(slices.SortedFunc(maps.Values(next), func(a, b scheduler.Budget) int { return cmp.Compare(a.Group, b.Group) }))
 }

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,12 @@ type eviction struct {
 }
 
 func (p *pool) stop(g *gang, d scheduler.Decision) {
+	if heir := p.gangs[d.For]; heir != nil && heir.refusal != (notice{}) {
+		// The turn of a requeued job has come before its pods, which may never come.
+		heir.keepUntil, p.dirtyGangs[heir.id] = 0, true
+		p.check("refuse eviction", p.engine.RefuseEviction(g.id, d.Attempt, time.Millisecond))
+		return
+	}
 	why := string(d.Cause)
 	if d.Cause == scheduler.CauseCancelled && g.run.givenUp != "" {
 		why = g.run.givenUp
@@ -64,4 +71,24 @@ func (p *pool) evict(g *gang) {
 			}
 		},
 	})
+}
+
+// clearRemains evicts part of a gang whose run is lost, once other pods have waited
+// for it as long as a run may be broken. Its owner can then start again. A whole one
+// is left to run, as capacity that others hold.
+func (p *pool) clearRemains(g *gang) {
+	var pods []*corev1.Pod
+	if g.refusal.reason == reasonIncomplete {
+		pods = slices.DeleteFunc(admitted(g, p.now()), translate.Leaving)
+	}
+	if _, err := translate.Job(p.GPU, g.id, pods); len(pods) == 0 || err == nil || len(p.waiting(g)) == 0 {
+		g.clearAt = scheduler.Never
+		return
+	}
+	if g.clearAt = min(g.clearAt, p.now()+p.GangTimeout); g.clearAt <= p.now() {
+		g.clearAt = p.now() + p.EvictionRetry
+		p.Log.Info("evicting", "gang", g.id, "cause", "its run is lost")
+		p.queue(write{urgent: true, do: func(ctx context.Context, c cluster) error { return c.evict(ctx, pods) }})
+	}
+	g.wakeBy(g.clearAt)
 }

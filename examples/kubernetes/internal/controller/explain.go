@@ -64,7 +64,7 @@ func (p *pool) explain() {
 
 func (p *pool) why(g *gang) notice {
 	if g.run != nil {
-		return notice{reasonRunning, "the gang's earlier pods still hold its room, and no rank is vacant for this one"}
+		return notice{reasonRunning, "the gang's earlier pods still hold its room, and no rank is vacant for one like this"}
 	}
 	reason, err := p.engine.Explain(g.id)
 	if err != nil {
@@ -101,13 +101,4 @@ func (p *pool) annotate(g *gang) {
 			},
 		})
 	}
-}
-
-func refer(pod *corev1.Pod) corev1.ObjectReference {
-	return corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
-}
-
-func (p *pool) event(about corev1.ObjectReference, kind, reason, message string) {
-	event := &corev1.Event{InvolvedObject: about, Type: kind, Reason: reason, Message: message}
-	p.queue(write{do: func(ctx context.Context, c cluster) error { return c.record(ctx, event) }})
 }

@@ -39,9 +39,10 @@ type fake struct {
 	events    []string
 	errors    bytes.Buffer // What the pool logged as such.
 
-	admissions int  // How many more go through; negative for all.
-	refuse     bool // Evictions.
+	admissions int // How many more go through; negative for all.
+	evictErr   error
 	unbindable bool
+	dead       string // A node whose pods never finish terminating.
 }
 
 // newFake has two leaves of two nodes with 8 GPUs, and the equal budgets a and b.
@@ -130,10 +131,21 @@ func (f *fake) remove(pods ...*corev1.Pod) {
 	}
 }
 
+func (f *fake) edit(pods []*corev1.Pod, change func(*corev1.Pod)) {
+	for _, pod := range pods {
+		pod = f.all.pods[pod.UID].DeepCopy()
+		change(pod)
+		f.put(pod)
+	}
+}
+
 func (f *fake) exit(pod *corev1.Pod, phase corev1.PodPhase) {
-	pod = pod.DeepCopy()
-	pod.Status.Phase = phase
-	f.put(pod)
+	f.edit([]*corev1.Pod{pod}, func(pod *corev1.Pod) { pod.Status.Phase = phase })
+}
+
+// terminate begins a deletion, with 30 seconds of grace.
+func (f *fake) terminate(pods ...*corev1.Pod) {
+	f.edit(pods, func(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.NewTime(epoch.Add(f.now + 30*time.Second))) })
 }
 
 // create adds n pods of 8 GPUs to a resumable gang that is protected for ten minutes.
@@ -223,10 +235,16 @@ func (f *fake) patchPodStatus(_ context.Context, pod *corev1.Pod, patch []byte) 
 }
 
 func (f *fake) evict(_ context.Context, pods []*corev1.Pod) error {
-	if f.refuse {
-		return errRefused
+	if f.evictErr != nil {
+		return f.evictErr
 	}
-	f.remove(pods...)
+	for _, pod := range pods {
+		if f.dead != "" && pod.Spec.NodeName == f.dead {
+			f.terminate(pod)
+		} else {
+			f.remove(pod)
+		}
+	}
 	return nil
 }
 

@@ -22,6 +22,7 @@ type gang struct {
 	run     *run
 	// keepUntil is how long a requeued job keeps its place while it lacks pods.
 	keepUntil time.Duration
+	clearAt   time.Duration // When the remains of a lost run are evicted.
 
 	refusal   notice        // Why the engine does not have it, if it has gated pods.
 	notice    notice        // What its gated pods should say.
@@ -33,7 +34,7 @@ type gang struct {
 func (p *pool) gang(id string) *gang {
 	g := p.gangs[id]
 	if g == nil {
-		g = &gang{id: id, pods: map[types.UID]*corev1.Pod{}, wakeAt: scheduler.Never, explainAt: p.now() + firstExplanation}
+		g = &gang{id: id, pods: map[types.UID]*corev1.Pod{}, wakeAt: scheduler.Never, clearAt: scheduler.Never, explainAt: p.now() + firstExplanation}
 		p.gangs[id] = g
 	}
 	p.dirtyGangs[id] = true
@@ -100,6 +101,7 @@ func (p *pool) syncGangs() {
 		}
 		if g.run == nil {
 			p.submit(g)
+			p.clearRemains(g)
 		}
 		if p.annotate(g); len(g.pods) == 0 && g.run == nil && g.keepUntil <= p.now() {
 			delete(p.gangs, id)

@@ -87,6 +87,7 @@ type pool struct {
 	nextTick, nextStatus   time.Duration
 	unsaved                bool
 	writes                 []write
+	pendingEvents          int
 }
 
 type set[T comparable] map[T]bool

@@ -83,13 +83,13 @@ func TestRefusedEvictionIsTriedAgain(t *testing.T) {
 	f.create("hog", "a", 4, 4)
 	f.pass(0)
 	f.create("owed", "b", 1, 1)
-	f.refuse = true
+	f.evictErr = errRefused
 	f.pass(9 * time.Minute)
 	assert.NotContains(t, f.events, "EvictionRefused")
 	f.pass(2 * time.Hour)
 	assert.Contains(t, f.events, "EvictionRefused")
 	assert.Len(t, f.pods("hog"), 4)
-	f.refuse = false
+	f.evictErr = nil
 	f.pass(3 * time.Minute)
 	assert.Empty(t, f.pods("hog"))
 	assert.Equal(t, "n0", f.where("owed"))
@@ -173,6 +173,27 @@ func TestGPUsWithdrawnUnderARun(t *testing.T) {
 	assert.Equal(t, "n0 n1 n2 n3", f.where("next"))
 }
 
+func TestMistypedParentLosesNoUsage(t *testing.T) {
+	f := newFake(t)
+	f.create("g", "a", 4, 4)
+	f.pass(time.Hour)
+	f.remove(f.pods("g")...)
+	f.pass(moment)
+	used := f.status("a").UsageGPUHours
+	require.NotZero(t, used)
+
+	f.setBudget("a", "top")
+	f.create("g", "a", 1, 1)
+	f.pass(moment)
+	assert.Equal(t, "Invalid", f.status("a").Standing)
+	assert.Equal(t, "Refused", f.where("g"))
+	f.remove(f.pods("g")...)
+	f.setBudget("top", "")
+	f.pass(moment)
+	assert.Equal(t, "top/a", f.status("a").Path)
+	assert.Equal(t, used, f.status("a").UsageGPUHours)
+}
+
 func TestBudgetsChangeUnderJobs(t *testing.T) {
 	f := newFake(t)
 	f.create("early", "c", 1, 1)
@@ -199,48 +220,4 @@ func TestBudgetsChangeUnderJobs(t *testing.T) {
 	f.news.budgets["c"] = nil
 	f.pass(moment)
 	assert.Equal(t, "n0", f.where("early"), "a run outlasts its budget")
-}
-
-// TestRestartAtAnyPoint cuts an admission short at each pod, with books from each time.
-func TestRestartAtAnyPoint(t *testing.T) {
-	for through := range 5 {
-		for _, books := range []string{"none", "before", "waiting", "started"} {
-			f := newFake(t)
-			f.create("old", "b", 4, 4)
-			f.pass(time.Minute)
-			saved := map[string][]byte{"before": f.save()}
-			f.create("g", "a", 4, 4)
-			f.pass(moment)
-			saved["waiting"] = f.save()
-			f.admissions = through
-			f.remove(f.pods("old")...)
-			f.create("later", "b", 1, 1)
-			f.pass(moment)
-			saved["started"] = f.save()
-
-			f.admissions = -1
-			f.now += moment
-			f.restart(saved[books])
-			f.pass(5 * time.Minute)
-			require.Equal(t, "n0 n1 n2 n3", f.where("g"), "%d admitted, books %s", through, books)
-			assert.Equal(t, "Protected", f.where("later"))
-			assert.InDelta(t, 32./6, f.status("a").UsageGPUHours, 0.15, "charged once: %d admitted, books %s", through, books)
-			assert.Equal(t, books != "none", f.status("b").UsageGPUHours > 0.5)
-		}
-	}
-}
-
-func TestRestartWithoutThePlan(t *testing.T) {
-	f := newFake(t)
-	f.admissions = 2
-	f.create("g", "a", 4, 4)
-	f.pass(moment)
-	f.remove(f.pods("g")[0])
-	f.admissions = -1
-	f.restart(nil)
-	f.pass(moment)
-	assert.Equal(t, "Incomplete Incomplete", f.where("g"))
-	f.create("g", "a", 2, 4)
-	f.pass(0)
-	assert.Equal(t, "n0 n1 n2 n3", f.where("g"))
 }

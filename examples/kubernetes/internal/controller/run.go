@@ -1,9 +1,7 @@
 package controller
 
 import (
-	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +11,10 @@ import (
 	"github.com/allot-sched/allot/scheduler"
 )
 
+// exitPatience is how long past its grace a pod may hold up the end of its run. On a
+// dead node it is Terminating for good, and the gang's other nodes must not wait.
+const exitPatience = time.Minute
+
 // run is a gang's hold on its room. It lasts until the last of its pods has gone.
 type run struct {
 	translate.Plan
@@ -20,6 +22,7 @@ type run struct {
 	seats   []seat // By rank.
 	stored  bool   // A pod carries the plan.
 	storing bool
+	warned  bool // Of a patch that failed.
 	retryAt time.Duration
 
 	// Since when it has been broken or slow without a pause, or Never.
@@ -61,11 +64,12 @@ func (p *pool) tend(g *gang) {
 		pod := g.pods[s.pod]
 		switch {
 		case s.pod == "":
-		case pod == nil || translate.Exited(pod) || r.strayed(rank, pod):
-			s.succeeded = pod != nil && pod.Status.Phase == corev1.PodSucceeded
+		case pod == nil || goneAt(pod) <= p.now() || r.strayed(rank, pod):
+			s.succeeded = pod != nil && translate.Succeeded(pod)
 			p.unseat(r, rank)
 		case pod.DeletionTimestamp != nil:
 			present++
+			g.wakeBy(goneAt(pod))
 		default:
 			present, staying = present+1, staying+1
 		}
@@ -80,6 +84,18 @@ func (p *pool) tend(g *gang) {
 		p.admit(g)
 		p.watchProgress(g)
 	}
+}
+
+// goneAt returns when a pod ceases to be part of its run. Whatever it holds after that
+// counts as held by others.
+func goneAt(pod *corev1.Pod) time.Duration {
+	switch {
+	case !translate.Leaving(pod):
+		return scheduler.Never
+	case translate.Exited(pod) || pod.Spec.NodeName == "": // A pod that is being deleted cannot be bound.
+		return -scheduler.Never
+	}
+	return pod.DeletionTimestamp.Add(exitPatience).Sub(epoch) // The timestamp is the end of its grace.
 }
 
 // strayed reports whether a seated pod will not run as its rank after all: the run is
@@ -116,43 +132,6 @@ func (p *pool) unseat(r *run, rank int) {
 	delete(p.members, s.pod)
 	*s = seat{succeeded: s.succeeded}
 	p.dirtyNodes[r.Ranks[rank].Node] = true
-}
-
-// admit patches the seated pods that are still gated: first one alone, with the plan.
-func (p *pool) admit(g *gang) {
-	r := g.run
-	if r.retryAt > p.now() {
-		g.wakeBy(r.retryAt)
-		return
-	}
-	if !r.stored && slices.ContainsFunc(r.seats, func(s seat) bool { return s.pod == "" }) {
-		return // It lost a pod before any was admitted.
-	}
-	for rank := range r.seats {
-		s := &r.seats[rank]
-		pod := g.pods[s.pod]
-		if pod == nil || s.settled || r.storing || !translate.Gated(pod) {
-			continue
-		}
-		withPlan := !r.stored
-		s.sent, s.settled, r.storing = true, true, withPlan
-		patch := r.Admit(pod, rank, withPlan)
-		p.queue(write{
-			urgent: true,
-			do:     func(ctx context.Context, c cluster) error { return c.patchPod(ctx, pod, patch) },
-			done: func(err error) {
-				if withPlan {
-					r.stored, r.storing = err == nil, false
-				}
-				if err != nil && s.pod == pod.UID {
-					s.settled, r.retryAt = false, p.now()+retryPause
-				}
-				if withPlan || err != nil {
-					p.dirtyGangs[g.id] = true
-				}
-			},
-		})
-	}
 }
 
 // watchProgress gives up a run that has not been whole, or has not got going, for too long.

@@ -1,11 +1,10 @@
 package controller
 
 import (
-	"context"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,33 +28,37 @@ func (p *pool) takeOver(all changes, now time.Duration) {
 		p.dirtyNodes[node.Name] = true
 	}
 	for job := range saved.Jobs() {
-		p.resume(p.gang(job.ID), job)
+		p.resume(p.gang(job.ID), job, now)
 	}
 
-	plans := map[string]translate.Plan{}
+	plans, latest := map[string]translate.Plan{}, max(now, p.now())
 	for id, g := range p.gangs {
-		if plan, found := p.findPlan(g); found && g.run == nil && plan.Started.Sub(epoch) <= now+maxSkew {
-			plans[id], now = plan, max(now, plan.Started.Sub(epoch))
+		if plan, found := p.findPlan(g, now); found && g.run == nil && plan.Started.Sub(epoch) <= now+maxSkew {
+			plans[id], latest = plan, max(latest, plan.Started.Sub(epoch))
 		}
 	}
-	p.check("advance", p.engine.Advance(max(now, p.now())))
+	p.check("advance", p.engine.Advance(latest))
 	p.syncNodes()
 	p.syncBudgets()
 	for _, id := range slices.Sorted(maps.Keys(plans)) {
-		p.check("adopt gang "+id, p.adopt(p.gangs[id], plans[id]))
+		p.check("adopt gang "+id, p.adopt(p.gangs[id], plans[id], now))
 	}
 	for _, g := range p.gangs {
-		p.clearRemains(g)
+		if g.run == nil && len(admitted(g, now)) > 0 {
+			p.Log.Warn("a gang runs outside the books", "gang", g.id)
+		}
 	}
 }
 
 // resume keeps a saved job if the pods bear it out. A run that has gone is charged up
 // to the save, since nobody knows when it ended.
-func (p *pool) resume(g *gang, job scheduler.JobStatus) {
+func (p *pool) resume(g *gang, job scheduler.JobStatus, now time.Duration) {
 	if job.State == scheduler.Waiting || job.State == scheduler.Starting {
 		// A claim may be on room that has been given away since.
-		if job.State == scheduler.Starting || len(admitted(g)) > 0 {
+		if job.State == scheduler.Starting || len(admitted(g, now)) > 0 {
 			p.check("withdraw job", p.engine.Cancel(job.ID))
+		} else if job.Attempt > 0 {
+			g.keepUntil = now + p.GangTimeout
 		}
 		return
 	}
@@ -63,19 +66,19 @@ func (p *pool) resume(g *gang, job scheduler.JobStatus) {
 	if job.State == scheduler.Stopping {
 		r.eviction = &eviction{why: string(job.Cause)}
 	}
-	if !p.reseat(g, r) {
+	if !p.reseat(g, r, now) {
 		_, err := p.engine.End(job.ID, job.Attempt, scheduler.Finished)
 		p.check("end job", err)
 	}
 }
 
 // reseat gives a gang the run, if any pod that it admitted is left.
-func (p *pool) reseat(g *gang, r *run) bool {
+func (p *pool) reseat(g *gang, r *run, now time.Duration) bool {
 	for uid, pod := range g.pods {
 		switch rank, ours := r.RankOf(pod); {
 		case !ours || r.seats[rank].pod != "":
-		case translate.Exited(pod):
-			r.seats[rank].succeeded = r.seats[rank].succeeded || pod.Status.Phase == corev1.PodSucceeded
+		case goneAt(pod) <= now:
+			r.seats[rank].succeeded = r.seats[rank].succeeded || translate.Succeeded(pod)
 		default:
 			r.seats[rank], p.members[uid] = seat{pod: uid, sent: true, settled: true}, true
 			g.run, r.stored, p.dirtyNodes[r.Ranks[rank].Node] = r, true, true
@@ -84,10 +87,10 @@ func (p *pool) reseat(g *gang, r *run) bool {
 	return g.run != nil
 }
 
-// admitted returns the pods that were admitted and have not exited.
-func admitted(g *gang) (pods []*corev1.Pod) {
+// admitted returns the pods that were admitted and have not gone.
+func admitted(g *gang, now time.Duration) (pods []*corev1.Pod) {
 	for _, pod := range g.pods {
-		if pod.Annotations[keys.Admitted] != "" && !translate.Gated(pod) && !translate.Exited(pod) {
+		if pod.Annotations[keys.Admitted] != "" && !translate.Gated(pod) && goneAt(pod) > now {
 			pods = append(pods, pod)
 		}
 	}
@@ -95,8 +98,8 @@ func admitted(g *gang) (pods []*corev1.Pod) {
 }
 
 // findPlan returns the latest plan of which a pod is left.
-func (p *pool) findPlan(g *gang) (latest translate.Plan, found bool) {
-	left := admitted(g)
+func (p *pool) findPlan(g *gang, now time.Duration) (latest translate.Plan, found bool) {
+	left := admitted(g, now)
 	for _, pod := range g.pods {
 		plan, ok, err := translate.PlanOf(pod)
 		p.check("read plan", err)
@@ -111,8 +114,8 @@ func (p *pool) findPlan(g *gang) (latest translate.Plan, found bool) {
 }
 
 // adopt enters a run that began after the save.
-func (p *pool) adopt(g *gang, plan translate.Plan) (err error) {
-	namespace := admitted(g)[0].Namespace
+func (p *pool) adopt(g *gang, plan translate.Plan, now time.Duration) (err error) {
+	namespace, _, _ := strings.Cut(g.id, "/")
 	if plan.Job.Group, err = p.tree.Charge(namespace, path.Base(plan.Job.Group)); err != nil {
 		return err
 	}
@@ -120,25 +123,6 @@ func (p *pool) adopt(g *gang, plan translate.Plan) (err error) {
 	if err := p.engine.Adopt(plan.Job, scheduler.History{Submitted: started, Started: started, Attempt: 1, Ranks: plan.Ranks}); err != nil {
 		return err
 	}
-	p.reseat(g, newRun(plan, 1))
+	p.reseat(g, newRun(plan, 1), now)
 	return nil
-}
-
-// clearRemains evicts part of a gang whose run is lost, so that its owner can start
-// again. A whole one is left to run, as capacity that others hold.
-func (p *pool) clearRemains(g *gang) {
-	pods := admitted(g)
-	if g.run != nil || len(pods) == 0 {
-		return
-	}
-	if _, err := translate.Job(p.GPU, g.id, pods); err == nil || len(p.waiting(g)) == 0 {
-		p.Log.Warn("a gang runs outside the books", "gang", g.id)
-		return
-	}
-	p.queue(write{urgent: true, do: func(ctx context.Context, c cluster) error {
-		if err := c.evict(ctx, pods); err != nil {
-			return fmt.Errorf("clear the remains of gang %s: %w", g.id, err)
-		}
-		return nil
-	}})
 }

@@ -27,6 +27,7 @@ const (
 // Annotations that the controller puts on a pod.
 const (
 	Admitted = Prefix + "admitted" // When the run began; the same on all its pods.
+	GangID   = Prefix + "gang-id"  // Keeps the pod in its gang if its owner changes.
 	Rank     = Prefix + "rank"
 	Plan     = Prefix + "plan" // The whole run, on the first pod to be admitted.
 )

@@ -70,7 +70,9 @@ func (p Plan) Admit(pod *corev1.Pod, rank int, withPlan bool) []byte {
 			Affinity corev1.Affinity            `json:"affinity"`
 		} `json:"spec"`
 	}
-	patch.Metadata = patchMeta{pod.UID, map[string]*string{keys.Admitted: new(p.Stamp()), keys.Rank: new(strconv.Itoa(rank)), keys.Plan: nil}}
+	patch.Metadata = patchMeta{pod.UID, map[string]*string{
+		keys.Admitted: new(p.Stamp()), keys.GangID: &p.Job.ID, keys.Rank: new(strconv.Itoa(rank)), keys.Plan: nil,
+	}}
 	if withPlan {
 		p.Version = planVersion
 		patch.Metadata.Annotations[keys.Plan] = new(string(encode(p)))

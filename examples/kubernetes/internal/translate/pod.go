@@ -4,6 +4,8 @@ package translate
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,16 +17,19 @@ import (
 
 // GangOf returns the id of a pod's gang, which is that of its job in the engine,
 // or "" if the pod has not opted in. Pods that give a size and no name form a gang
-// with the others of their owner.
+// with the others of their owner. An admitted pod stays in the gang that it had.
 func GangOf(pod *corev1.Pod) string {
 	if _, ok := pod.Labels[keys.Budget]; !ok {
 		return ""
 	}
+	if id := pod.Annotations[keys.GangID]; !Gated(pod) && strings.HasPrefix(id, pod.Namespace+"/") {
+		return id
+	}
 	if name := pod.Labels[keys.Gang]; name != "" {
 		return pod.Namespace + "/" + name
 	}
-	size := pod.Annotations[keys.GangSize]
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && size != "" && size != "1" {
+	size, _ := strconv.Atoi(strings.TrimSpace(pod.Annotations[keys.GangSize])) // [Job] reports a bad one.
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && size > 1 {
 		return pod.Namespace + "/" + owner.Name + "/" + string(owner.UID)
 	}
 	return pod.Namespace + "/" + pod.Name + "/" + string(pod.UID)
@@ -38,6 +43,12 @@ func Gated(pod *corev1.Pod) bool {
 // Exited reports whether a pod has finished, and so holds nothing.
 func Exited(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Succeeded reports whether a pod has done its work. One that is deleted may exit
+// cleanly without having done so.
+func Succeeded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded && pod.DeletionTimestamp == nil
 }
 
 // Leaving reports whether a pod has finished or is being deleted.

@@ -46,6 +46,8 @@ func TestGangOf(t *testing.T) {
 	delete(pod.Labels, keys.Gang)
 	pod.OwnerReferences = []metav1.OwnerReference{{Name: "job", UID: "7", Controller: new(true)}}
 	assert.Equal(t, "ns/p/uid-p", GangOf(pod))
+	pod.Annotations[keys.GangSize] = " 1"
+	assert.Equal(t, "ns/p/uid-p", GangOf(pod))
 	pod.Annotations[keys.GangSize] = "2"
 	assert.Equal(t, "ns/job/7", GangOf(pod))
 	delete(pod.Labels, keys.Budget)
@@ -88,7 +90,13 @@ func TestJobNamesWhatIsWrong(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 	_, err := Job(gpu, "id", []*corev1.Pod{newPod(t, "p", worker, "gang-size=2"), newPod(t, "q", worker, "gang-size=2", "within=tier-1")})
-	assert.ErrorContains(t, err, "pods p and q")
+	assert.ErrorContains(t, err, "pods p and q are in one gang, and differ in within")
+
+	owned := newPod(t, "p", worker, "gang-size=2")
+	delete(owned.Labels, keys.Gang)
+	owned.OwnerReferences = []metav1.OwnerReference{{Name: "not-its-controller"}}
+	_, err = Job(gpu, "id", []*corev1.Pod{owned})
+	assert.ErrorContains(t, err, "needs the label")
 }
 
 func TestNeedsCountSidecarsAndInitContainers(t *testing.T) {
@@ -129,14 +137,14 @@ func TestAdmitNarrowsEachTermAndCarriesThePlan(t *testing.T) {
 	assert.True(t, found)
 	assert.Equal(t, plan, got)
 
-	pod.Labels[keys.Gang] = "other"
+	pod.Annotations[keys.GangID] = "ns/other"
 	_, _, err = PlanOf(pod)
 	assert.ErrorContains(t, err, "for other pods")
 }
 
 func TestLargestPlanFitsOnAPod(t *testing.T) {
 	var plan Plan
-	for i := range MaxGangSize {
+	for i := range maxGangSize {
 		plan.Ranks = append(plan.Ranks, placement.Rank{Node: fmt.Sprintf("%063d", i), Role: 10, GPUs: 0xff})
 	}
 	assert.Less(t, len(encode(plan)), 240<<10)
