@@ -80,13 +80,23 @@ func Watch[T Object](ctx context.Context, source *cache.ListWatch, example T, se
 	return nil
 }
 
-// slim drops the bulky fields that nothing reads.
+// slim drops the bulky fields that nothing reads. The controller mirrors every pod of
+// the cluster.
 func slim(object any) (any, error) {
 	if o, ok := object.(metav1.Object); ok && o.GetManagedFields() != nil {
 		o.SetManagedFields(nil)
 	}
 	if node, ok := object.(*corev1.Node); ok && node.Status.Images != nil {
 		node.Status.Images = nil
+	}
+	if pod, ok := object.(*corev1.Pod); ok {
+		delete(pod.Annotations, corev1.LastAppliedConfigAnnotation)
+		pod.Spec.Volumes = nil
+		for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+			for i, c := range containers {
+				containers[i] = corev1.Container{Name: c.Name, Image: c.Image, Ports: c.Ports, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
+			}
+		}
 	}
 	return object, nil
 }

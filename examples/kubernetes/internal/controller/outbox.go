@@ -13,6 +13,7 @@ const (
 	workers      = 16
 	routineLimit = 4 // So few wait at the rate limit ahead of an admission.
 	writeTimeout = 2 * time.Minute
+	closeTimeout = 10 * time.Second // Leaves a pod that is stopped the time to save its books.
 )
 
 // outbox carries out writes, admissions and evictions before the others.
@@ -22,10 +23,12 @@ type outbox struct {
 	urgent, routine []write
 	closed          bool
 	working         sync.WaitGroup
+	abandon         context.CancelFunc
 }
 
 func newOutbox(ctx context.Context, to cluster, results *inbox, log hclog.Logger) *outbox {
 	o := &outbox{}
+	ctx, o.abandon = context.WithCancel(ctx)
 	o.more = sync.NewCond(&o.mu)
 	for i := range workers {
 		queues := []*[]write{&o.urgent}
@@ -78,11 +81,13 @@ func (o *outbox) next(queues []*[]write) (w write, ok bool) {
 	return w, false
 }
 
-// close drops the writes that have not begun, and waits for the others.
+// close drops the writes that have not begun, and waits a while for the others.
 func (o *outbox) close() {
 	o.mu.Lock()
 	o.closed = true
 	o.more.Broadcast()
 	o.mu.Unlock()
+	defer o.abandon()
+	defer time.AfterFunc(closeTimeout, o.abandon).Stop()
 	o.working.Wait()
 }
