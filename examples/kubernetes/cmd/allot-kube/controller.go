@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -60,10 +59,8 @@ func (o *controllerOptions) run(ctx context.Context) (err error) {
 	if min(o.GangTimeout, o.StartTimeout, o.EvictionRetry, o.SaveEvery, o.lease) < time.Second || o.EvictionRetry > 24*time.Hour {
 		return errors.New("each span of time must be a second or more, and --eviction-retry at most 24h")
 	}
-	if o.Topology.Preset != "" {
-		if err := checkPreset(o.Topology.Preset); err != nil {
-			return err
-		}
+	if err := checkNodeFlags(o.NodeSelector, o.Topology.Preset, kube.LabelOptions{Keys: o.Topology.Keys}); err != nil {
+		return err
 	}
 	if o.Engine, err = readPolicy(o.policy); err != nil {
 		return err
@@ -97,13 +94,9 @@ func readPolicy(path string) (scheduler.Config, error) {
 	if err != nil {
 		return scheduler.Config{}, err
 	}
+	if _, err := budgetfile.Parse(path, text, time.Time{}); err == nil {
+		return scheduler.Config{}, fmt.Errorf("%s has groups: make a Budget object of each, and keep only \"policy\"", path)
+	}
 	file, err := budgetfile.Parse(path, append(text, "\ngroups: {none: {share: 1}}\n"...), time.Time{})
 	return scheduler.Config{Policy: file.Policy, Books: file.Books}, err
-}
-
-func checkPreset(name string) error {
-	if !slices.Contains(kube.Presets(), name) {
-		return fmt.Errorf("unknown preset %q: expected one of %s", name, strings.Join(kube.Presets(), ", "))
-	}
-	return nil
 }

@@ -8,8 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/allot-sched/allot/examples/kubernetes/internal/publish"
-	"github.com/allot-sched/allot/topology/nvidiasmi"
-	"github.com/allot-sched/allot/topology/nvml"
 )
 
 var errTooOften = errors.New("--every must be a second or more")
@@ -23,7 +21,7 @@ func publishCommand() *cobra.Command {
 		Long: `Keep node labels, NFD objects and Slinky's ConfigMap in line with the fabric.
 
 SOURCES are the files, providers and parameters that "topo convert" takes. What
-they leave open comes from --from-labels, and then from the nodes' own reports.`,
+they leave open comes from --topology-preset, and then from the nodes' reports.`,
 		Example: `  allot-kube publish -- --provider infiniband
   allot-kube publish --nfd-namespace node-feature-discovery -- /etc/allot/ibnetdiscover.txt
   allot-kube publish --topo-program allot-topo -- --provider aws`,
@@ -31,10 +29,11 @@ they leave open comes from --from-labels, and then from the nodes' own reports.`
 			if config.Every < time.Second {
 				return errTooOften
 			}
-			if config.Preset != "" {
-				if err := checkPreset(config.Preset); err != nil {
-					return err
-				}
+			if !(config.MaxLoss > 0 && config.MaxLoss <= 1) {
+				return fmt.Errorf("--max-loss %g is not above 0 and at most 1", config.MaxLoss)
+			}
+			if err := checkNodeFlags(config.NodeSelector, config.Preset, config.Labels); err != nil {
+				return err
 			}
 			api, log, err := c.open()
 			if err != nil {
@@ -49,7 +48,7 @@ they leave open comes from --from-labels, and then from the nodes' own reports.`
 	f.StringVar(&config.NodeSelector, "node-selector", "", "a label `selector` for the nodes to publish (default: all)")
 	f.DurationVar(&config.Every, "every", 5*time.Minute, "how often the sources are asked, besides when nodes come or go")
 	f.StringVar(&config.Program, "topo-program", "", "ask the sources through this `program`, such as allot-topo for the clouds' APIs")
-	f.StringVar(&config.Preset, "from-labels", "", "also read the node labels of this `platform`")
+	f.StringVar(&config.Preset, "topology-preset", "", "also read the node labels of this `platform`")
 	f.Float64Var(&config.MaxLoss, "max-loss", 0.5, "the largest `fraction` of the nodes that an answer may lose and still be published")
 	f.BoolVar(&config.AllowIncomplete, "allow-incomplete", false, "publish an answer that is cut short")
 	f.BoolVar(&config.NoLabels, "no-labels", false, "write no node labels")
@@ -60,57 +59,5 @@ they leave open comes from --from-labels, and then from the nodes' own reports.`
 	f.StringVar(&config.Slinky.PodSelector, "slinky-pods", "", "keep Slurm's topology for the slurmd pods that match this `selector`")
 	f.StringVar(&config.Slinky.Namespace, "slinky-namespace", "slurm", "where those pods and the ConfigMap are")
 	f.StringArrayVar(&config.Slinky.Params, "slinky-set", nil, "a `key=value` parameter of the slinky target (see \"topo formats\")")
-	return cmd
-}
-
-func reportCommand() *cobra.Command {
-	var c connection
-	var r publish.Reporter
-	var gpus string
-	var every time.Duration
-	var once bool
-	cmd := &cobra.Command{
-		Use:   "report --node NAME",
-		Short: "Annotate this node with its instance and NVLink domain, for the publisher",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			switch {
-			case r.Node == "":
-				return errors.New("give this node's name with --node")
-			case every < time.Second:
-				return errTooOften
-			case gpus == "nvml":
-				r.GPUs = nvml.Config{Name: r.Node}
-			case gpus == "nvidia-smi":
-				r.GPUs = nvidiasmi.Config{Name: r.Node}
-			case gpus != "none":
-				return fmt.Errorf("--gpus %q: expected nvml, nvidia-smi or none", gpus)
-			}
-			api, log, err := c.open()
-			if err != nil {
-				return err
-			}
-			for ctx := cmd.Context(); ctx.Err() == nil; {
-				if err := r.Report(ctx, api); once {
-					return err
-				} else if err != nil {
-					log.Error("the node's report may be stale", "error", err)
-				}
-				select {
-				case <-ctx.Done():
-				case <-time.After(every):
-				}
-			}
-			return nil
-		},
-	}
-	c.flags(cmd)
-	f := cmd.Flags()
-	f.StringVar(&r.Node, "node", "", "this node's `name` in Kubernetes")
-	f.StringVar(&gpus, "gpus", "nvml", "how to ask the GPUs: nvml, nvidia-smi or none")
-	f.StringVar((*string)(&r.Cloud.Cloud), "cloud", "", "ask this cloud's metadata service: aws, gcp, oci, nebius or nscale")
-	f.StringVar(&r.Cloud.URL, "metadata-url", "", "the metadata service's `address`, if not the usual one")
-	f.DurationVar(&every, "every", 5*time.Minute, "how often to look")
-	f.BoolVar(&once, "once", false, "report once, and exit")
 	return cmd
 }
