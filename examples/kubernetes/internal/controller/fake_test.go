@@ -76,6 +76,10 @@ func (f *fake) restart(saved []byte) {
 		engine, err = scheduler.Restore(bytes.NewReader(saved))
 	}
 	require.NoError(f.t, err)
+	f.lead(engine)
+}
+
+func (f *fake) lead(engine *scheduler.Engine) {
 	f.pool = newPool(Config{
 		GPU: gpu, GangTimeout: time.Minute, StartTimeout: 10 * time.Minute, EvictionRetry: time.Minute,
 		Log: hclog.New(&hclog.LoggerOptions{Level: hclog.Error, Output: &f.errors}),
@@ -215,11 +219,12 @@ func (f *fake) patchPod(_ context.Context, pod *corev1.Pod, patch []byte) error 
 	}
 	node := pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchFields[0].Values[0]
 	for _, other := range f.all.pods {
-		require.False(f.t, other.Spec.NodeName == node && !translate.Exited(other), "%s is pinned to the node of %s", pod.Name, other.Name)
+		taken := other.UID != pod.UID && other.Spec.NodeName == node && !translate.Exited(other)
+		require.False(f.t, taken, "%s is pinned to the node of %s", pod.Name, other.Name)
 	}
 	if f.unbindable {
 		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable})
-	} else {
+	} else if !translate.Leaving(pod) {
 		pod.Spec.NodeName, pod.Status.Phase = node, corev1.PodRunning
 	}
 	f.put(pod)

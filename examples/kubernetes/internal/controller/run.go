@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/allot-sched/allot/examples/kubernetes/internal/keys"
 	"github.com/allot-sched/allot/examples/kubernetes/internal/translate"
 	"github.com/allot-sched/allot/scheduler"
 )
@@ -114,10 +115,8 @@ func (p *pool) fill(g *gang) {
 	r := g.run
 	var vacant []int
 	for rank, s := range r.seats {
-		if s.pod == "" {
-			if node, _ := p.engine.Node(r.Ranks[rank].Node); node.State == scheduler.Healthy {
-				vacant = append(vacant, rank)
-			}
+		if s.pod == "" && p.takesPod(g, r.Ranks[rank].Node) {
+			vacant = append(vacant, rank)
 		}
 	}
 	if len(vacant) > 0 {
@@ -125,6 +124,17 @@ func (p *pool) fill(g *gang) {
 			r.seats[rank], p.members[pod.UID] = seat{pod: pod.UID}, true
 		}
 	}
+}
+
+// takesPod reports whether a node is healthy, and free of pods that outstayed the run.
+func (p *pool) takesPod(g *gang, name string) bool {
+	for uid := range p.onNode[name] {
+		if pod := g.pods[uid]; pod != nil && !p.members[uid] && pod.Annotations[keys.Admitted] == g.run.Stamp() {
+			return false
+		}
+	}
+	node, _ := p.engine.Node(name)
+	return node.State == scheduler.Healthy
 }
 
 func (p *pool) unseat(r *run, rank int) {

@@ -30,6 +30,21 @@ func TestPodOnADeadNodeHoldsOnlyThatNode(t *testing.T) {
 	assert.Equal(t, used, f.status("a").UsageGPUHours)
 }
 
+func TestReplacementWaitsForAStuckPod(t *testing.T) {
+	f := newFake(t)
+	f.create("g", "a", 2, 2)
+	f.pass(moment)
+	stuck := f.pods("g")[0]
+	f.terminate(stuck)
+	f.create("g", "a", 1, 2)
+	f.pool.GangTimeout = time.Hour
+	f.pass(5 * time.Minute)
+	assert.Equal(t, "n0 n1 GangRunning", f.where("g"))
+	f.remove(stuck)
+	f.pass(0)
+	assert.Equal(t, "n1 n0", f.where("g"))
+}
+
 func TestDeletedPodThatWasNeverBoundHoldsNothing(t *testing.T) {
 	f := newFake(t)
 	f.unbindable = true
