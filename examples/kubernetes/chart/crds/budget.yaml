@@ -7,7 +7,7 @@ spec:
   scope: Cluster
   names: {kind: Budget, plural: budgets, singular: budget}
   versions:
-    - name: v1alpha1
+    - name: v1
       served: true
       storage: true
       subresources:
@@ -59,7 +59,8 @@ spec:
                     type: object
                     required: [at, share]
                     properties:
-                      at: {type: string, format: date-time}
+                      # The format alone admits times that the controller cannot read.
+                      at: {type: string, format: date-time, pattern: '^[-0-9]{10}T[:0-9]{8}(\.[0-9]+)?(Z|[+-][01][0-9]:[0-5][0-9])$'}
                       share: {type: number, minimum: 0}
             status:
               type: object

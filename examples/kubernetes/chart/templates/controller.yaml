@@ -57,6 +57,8 @@ spec:
             - {name: webhook, containerPort: 8443}
           readinessProbe:
             httpGet: {scheme: HTTPS, port: webhook, path: /healthz}
+          lifecycle:
+            preStop: {sleep: {seconds: 5}} # Until the API server has ceased to call this replica.
           {{- end }}
       volumes:
         - {name: policy, configMap: {name: {{ include "allot.name" $c }}}}

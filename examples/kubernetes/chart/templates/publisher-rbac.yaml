@@ -17,6 +17,23 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch{{ if or $v.labels (and $v.slinky.enabled $v.slinky.params.useDynamicNodes) }}, patch{{ end }}]}
 ---
 {{ include "allot.clusterRoleBinding" $c }}
+---
+# RBAC cannot say "labels and annotations only".
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{ include "allot.clusterMeta" $c }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+  matchConditions:
+    - name: the-publisher
+      expression: request.userInfo.username == '{{ include "allot.user" $c }}'
+  validations:
+    - expression: object.spec == oldObject.spec
+      message: the publisher may not change a node's spec
+---
+{{ include "allot.policyBinding" $c }}
 {{- range $target := list "nfd" "slinky" }}
 {{- $t := get $v $target }}
 {{- if $t.enabled }}

@@ -13,7 +13,7 @@ import (
 )
 
 // Resource is where the API server keeps budgets. The chart has their schema.
-var Resource = schema.GroupVersionResource{Group: keys.Group, Version: "v1alpha1", Resource: "budgets"}
+var Resource = schema.GroupVersionResource{Group: keys.Group, Version: "v1", Resource: "budgets"}
 
 // Budget is one group's claim on the pool.
 type Budget struct {

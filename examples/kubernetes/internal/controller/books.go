@@ -20,6 +20,7 @@ const (
 	booksVersion = "1"
 	partSize     = 900 << 10 // A ConfigMap holds a mebibyte.
 	partKey      = "snapshot.gz"
+	maxParts     = 32 // The chart's Role names each one.
 )
 
 // configMaps is the part of the typed client that books uses.
@@ -46,9 +47,12 @@ func (b books) load(ctx context.Context) (*scheduler.Engine, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	parts, err := strconv.Atoi(head.Data["parts"])
-	if version := head.Data["version"]; version != booksVersion || err != nil {
+	if version := head.Data["version"]; version != booksVersion {
 		return nil, fmt.Errorf("it has version %q, and this release reads %s", version, booksVersion)
+	}
+	parts, err := strconv.Atoi(head.Data["parts"])
+	if err != nil {
+		return nil, fmt.Errorf("its number of parts is %q", head.Data["parts"])
 	}
 	data := slices.Clone(head.BinaryData[partKey])
 	for i := 1; i < parts; i++ {
@@ -83,6 +87,9 @@ func (b books) save(ctx context.Context, snapshot []byte) error {
 		side = "b"
 	}
 	parts := slices.Collect(slices.Chunk(packed.Bytes(), b.partSize))
+	if len(parts) > maxParts {
+		return fmt.Errorf("the books have %d bytes, and %d ConfigMaps hold %d", packed.Len(), maxParts, maxParts*b.partSize)
+	}
 	for i := 1; i < len(parts); i++ {
 		if err := b.put(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: b.partName(side, i)}}, parts[i]); err != nil {
 			return err

@@ -68,6 +68,10 @@ func TestBooksSurviveACutSave(t *testing.T) {
 	s.maps["books"].BinaryData[partKey][50]++
 	_, err = b.load(t.Context())
 	assert.Error(t, err)
+	s.maps["books"].Data["parts"] = "many"
+	_, err = b.load(t.Context())
+	assert.ErrorContains(t, err, `parts is "many"`)
+	assert.ErrorContains(t, books{s, "books", 1}.save(t.Context(), f.save()), "32 ConfigMaps")
 	s.maps["books"].Data["version"] = "2"
 	_, err = b.load(t.Context())
 	assert.ErrorContains(t, err, `version "2"`)

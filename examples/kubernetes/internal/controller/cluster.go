@@ -44,19 +44,33 @@ func (a apiServer) patchPodStatus(ctx context.Context, pod *corev1.Pod, patch []
 }
 
 func (a apiServer) evict(ctx context.Context, pods []*corev1.Pod) error {
-	if len(pods) > 1 {
-		budgets, err := a.Policy.PodDisruptionBudgets(pods[0].Namespace).List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return err
-		}
-		if name := translate.Forbidding(budgets.Items, pods); name != "" {
-			return fmt.Errorf("%w: disruption budget %s does not let the whole gang go", errRefused, name)
-		}
+	if err := a.mayEvictAll(ctx, pods); err != nil {
+		return err
 	}
+	return a.evictEach(ctx, pods, nil)
+}
+
+// mayEvictAll keeps a disruption budget from refusing when part of a gang has gone.
+func (a apiServer) mayEvictAll(ctx context.Context, pods []*corev1.Pod) error {
+	if len(pods) == 1 {
+		return nil
+	}
+	budgets, err := a.Policy.PodDisruptionBudgets(pods[0].Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil || len(budgets.Items) == 0 {
+		return err
+	}
+	if name := translate.Forbidding(budgets.Items, pods); name != "" {
+		return fmt.Errorf("%w: disruption budget %s does not let the whole gang go", errRefused, name)
+	}
+	// A pod may also be refused by itself: it has two budgets, or is not Ready.
+	return a.evictEach(ctx, pods[1:], []string{metav1.DryRunAll})
+}
+
+func (a apiServer) evictEach(ctx context.Context, pods []*corev1.Pod, dryRun []string) error {
 	for _, pod := range pods {
 		eviction := &policyv1.Eviction{
 			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-			DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
+			DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID)), DryRun: dryRun},
 		}
 		// By itself, the client would sit out each refusal's Retry-After and ask again.
 		err := a.Core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").

@@ -2,11 +2,17 @@ package e2e
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/allot-sched/allot/examples/kubernetes/internal/keys"
 )
 
 const guide = "../../guide/"
@@ -41,7 +47,7 @@ func TestKubernetes(t *testing.T) {
 		{"NodesAndOtherPodsAreHonoured", w.testConstraints},
 		{"EvictionWaitsForProtectionAndDisruptionBudgets", w.testEviction},
 		{"KilledHalfwayThroughAGang", w.testKill},
-		{"RBACIsEnough", w.testRBAC},
+		{"RBACIsEnoughAndNoMore", w.testRBAC},
 	} {
 		require.True(t, t.Run(part.name, part.test))
 	}
@@ -54,6 +60,13 @@ func (w world) testRenderedChart(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, out, "daemonset.apps/other-reporter created")
 	t.Log("\n" + out)
+
+	for at, readable := range map[string]bool{"2027-05-01T00:00:00.5+02:00": true, "2027-05-01t00:00:00z": false} {
+		budget := `{"apiVersion": "` + keys.Group + `/v1", "kind": "Budget", "metadata": {"name": "dated"},
+ "spec": {"share": 1, "changes": [{"at": "` + at + `", "share": 2}]}}`
+		_, err = w.try(budget, "kubectl", "create", "--dry-run=server", "-f", "-")
+		assert.Equal(t, readable, err == nil, "%s: %v", at, err)
+	}
 }
 
 func (w world) testRBAC(t *testing.T) {
@@ -65,8 +78,28 @@ func (w world) testRBAC(t *testing.T) {
 		}
 		t.Logf("the %s made %d requests", name, len(requests))
 	}
-	out, _ := w.try("", "kubectl", "auth", "can-i", "delete", "pods", "--as=system:serviceaccount:allot:allot-controller")
-	assert.Equal(t, "no", out)
+	for deed, want := range map[string]string{
+		"delete pods": "no", "update configmaps/allot-controller": "no", "update configmaps/allot-books-b31": "yes",
+	} {
+		out, _ := w.try("", "kubectl", strings.Fields("auth can-i -n allot "+deed+" --as=system:serviceaccount:allot:allot-controller")...)
+		assert.Equal(t, want, out, deed)
+	}
+
+	w.lead(t)
+	defer w.clear(t)
+	w.createPods(t, gang("ours", "language", 2, 1)[0], plainPod("theirs", 0))
+	as := func(user string) corev1client.CoreV1Interface {
+		config, err := clientcmd.BuildConfigFromFlags("", w.path(user+".kubeconfig"))
+		require.NoError(t, err)
+		return corev1client.NewForConfigOrDie(config)
+	}
+	image := []byte(`{"spec":{"containers":[{"name":"main","image":"other"}]}}`)
+	for pod, want := range map[string]string{"ours-0": "may not change a pod's images", "theirs": "only pods with the label"} {
+		_, err := as("controller").Pods("default").Patch(t.Context(), pod, types.StrategicMergePatchType, image, metav1.PatchOptions{})
+		assert.ErrorContains(t, err, want)
+	}
+	_, err := as("publisher").Nodes().Patch(t.Context(), "gpu01", types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), metav1.PatchOptions{})
+	assert.ErrorContains(t, err, "may not change a node's spec")
 }
 
 func (w world) label(t testing.TB, node, key string) string {

@@ -127,6 +127,22 @@ func (w world) testConstraints(t *testing.T) {
 	w.awaitEvent(t, "Drained", sick)
 	w.awaitPods(t, 0, "idle")
 	w.kubectl(t, "annotate node "+sick+" "+keys.Unhealthy+"-")
+
+	// Two disruption budgets refuse a pod whatever they allow, and its gang must stay whole.
+	pair := gang("twice", "language", 2, 1, keys.MinRuntime, "0")
+	pair[1].Labels["covered"] = "twice"
+	w.createPods(t, pair...)
+	sick = w.awaitPods(t, 2, "twice", running)[0].Spec.NodeName
+	for _, name := range []string{"one", "two"} {
+		w.kubectl(t, "create pdb "+name+" --min-available=0 --selector=covered=twice")
+		await(t, "the disruption budget", func() bool { return w.kubectl(t, "get pdb "+name+" -o jsonpath={.status.disruptionsAllowed}") == "1" })
+	}
+	w.kubectl(t, "annotate node "+sick+" "+keys.Unhealthy+"=test")
+	assert.Contains(t, w.awaitEvent(t, "EvictionRefused", "twice").Message, "more than one")
+	assert.Len(t, w.find("twice", running), 2)
+	w.kubectl(t, "delete pdb two")
+	w.awaitPods(t, 0, "twice")
+	w.kubectl(t, "annotate node "+sick+" "+keys.Unhealthy+"-")
 }
 
 // testEviction fills the pool with two Jobs of a group that has next to no share. The
@@ -139,7 +155,7 @@ func (w world) testEviction(t *testing.T) {
 		return strings.NewReplacer("train", name, "language", "tiny", ": 3", ": 4", `"3"`, `"4"`, "2h", minRuntime.String()).Replace(readFile(t, guide+"job.yaml"))
 	}
 	w.create(t, fmt.Sprintf(`---
-{apiVersion: %s/v1alpha1, kind: Budget, metadata: {name: tiny}, spec: {share: 0.001, namespaces: ["*"]}}
+{apiVersion: %s/v1, kind: Budget, metadata: {name: tiny}, spec: {share: 0.001, namespaces: ["*"]}}
 ---
 {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: most}, spec: {minAvailable: 3, selector: {matchLabels: {job-name: guarded}}}}
 ---
@@ -184,6 +200,7 @@ func (w world) testKill(t *testing.T) {
 	const size = 32
 	slow := w.lead(t, "--qps=2", "--save-every=1h", "--lease=20s")
 	standby := w.controller.start(t, "--lease=40s", "--listen="+freeAddress(t))
+	defer standby.signal(syscall.SIGTERM) // Gives up the lease.
 	standby.awaitOutput(t, "waiting for the lease")
 	w.createPods(t, gang("wide", "language", size, 1, keys.Within, "tier-0")...)
 	w.awaitPods(t, size, "wide")

@@ -1,0 +1,57 @@
+{{- if .Values.controller.enabled }}
+{{- $c := list . "controller" }}
+# Whoever may edit a pod could otherwise lift its gate, or drop the label and so the charge.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{ include "allot.clusterMeta" $c }}
+spec:
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{key: allot-sched.github.io/budget, operator: Exists}]
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: not-the-controller
+      expression: request.userInfo.username != '{{ include "allot.user" $c }}'
+  variables:
+    - name: gated
+      expression: object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'allot-sched.github.io/gang')
+    - name: admitted
+      expression: >-
+        oldObject != null &&
+        !oldObject.spec.?schedulingGates.orValue([]).exists(g, g.name == 'allot-sched.github.io/gang')
+  validations:
+    - expression: variables.gated || variables.admitted
+      message: a pod with the label allot-sched.github.io/budget needs the scheduling gate allot-sched.github.io/gang, which only the controller lifts
+    - expression: >-
+        !variables.admitted ||
+        ['budget', 'gang'].all(k,
+          object.metadata.?labels[?('allot-sched.github.io/' + k)] == oldObject.metadata.?labels[?('allot-sched.github.io/' + k)]) &&
+        ['gang-size', 'admitted', 'gang-id', 'rank', 'plan'].all(k,
+          object.metadata.?annotations[?('allot-sched.github.io/' + k)] == oldObject.metadata.?annotations[?('allot-sched.github.io/' + k)])
+      message: the budget and gang of a pod cannot change once it is past its gate
+---
+{{ include "allot.policyBinding" $c }}
+---
+{{- $limits := list . "controller-limits" }}
+# With leave to patch every pod, the controller could otherwise run any image as anyone.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{ include "allot.clusterMeta" $limits }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  matchConditions:
+    - name: the-controller
+      expression: request.userInfo.username == '{{ include "allot.user" $c }}'
+  validations:
+    - expression: oldObject.metadata.?labels[?'allot-sched.github.io/budget'].hasValue()
+      message: the controller may change only pods with the label allot-sched.github.io/budget
+    - expression: >-
+        object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) &&
+        object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image)
+      message: the controller may not change a pod's images
+---
+{{ include "allot.policyBinding" $limits }}
+{{- end }}
