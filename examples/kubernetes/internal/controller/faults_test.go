@@ -142,7 +142,7 @@ func TestFaultsLeaveNothingStuck(t *testing.T) {
 			s.remove(slices.Collect(maps.Values(s.all.pods))...)
 			s.pass(2 * time.Minute)
 			s.pool.engine.Publish()
-			require.Zero(t, s.pool.engine.View().NumJobs())
+			require.Empty(t, slices.Collect(s.pool.engine.View().Jobs()))
 			require.Empty(t, s.pool.gangs)
 			require.Empty(t, s.pool.members)
 			require.Empty(t, s.pool.noting)
