@@ -26,19 +26,19 @@ const (
 )
 
 // gauges are what must level off. From the middle of a soak to its end each may grow
-// by a factor, and by some slack. A file grows by doubling, so its contents are
-// measured too. The transport keeps as many idle handlers as it has ever needed, up
-// to a limit; restingGoroutines gives the exact count without them.
+// by a factor, and by some slack. The state file grows in steps of some 2 MiB, so its
+// contents are measured too. The transport's handlers come and go with the load;
+// restingGoroutines gives the exact count without them.
 var gauges = [...]struct {
 	name, metric        string
 	unit, factor, slack float64
 }{
 	{"resident MiB", "process_resident_memory_bytes", 1 << 20, 1.25, 0},
 	{"heap goal MiB", "go_memstats_next_gc_bytes", 1 << 20, 1.25, 0},
-	{"goroutines", "go_goroutines", 1, 1, 128},
+	{"goroutines", "go_goroutines", 1, 1.25, 16},
 	{"open files", "process_open_fds", 1, 1.25, 0},
 	{"backup MiB", "backup_bytes", 1 << 20, 1.25, 0},
-	{"state file MiB", "file_bytes", 1 << 20, 2, 0},
+	{"state file MiB", "file_bytes", 1 << 20, 1, 2.5},
 }
 
 // level is one reading of the gauges.

@@ -197,25 +197,35 @@ func (w *randomWalk) check() {
 		status, _, text := w.raw(http.MethodGet, path, "")
 		require.Equal(w.t, http.StatusOK, status, "%s: %s", path, text)
 	}
-	dump := func(st *state.State) string {
-		var text strings.Builder
-		if err := st.View().WriteSnapshot(&text, st.Freeze()); err != nil {
-			return err.Error()
-		}
-		return text.String()
-	}
-	s, stored := w.server.Load(), replica{}
+	s := w.server.Load()
 	l := s.leader.Load()
-	require.NoError(w.t, s.catchUp(w.ctx, &stored))
-	v := l.view.Load()
-	require.Equal(w.t, v.Seq, stored.Seq)
-	var mirrored strings.Builder
-	require.NoError(w.t, l.mirror.use(func(es state.Engines, v *state.View) {
-		stored.Advance(v.Now)
-		require.NoError(w.t, v.WriteSnapshot(&mirrored, es.Freeze()))
-	}))
-	require.Equal(w.t, mirrored.String(), dump(stored.State))
-	require.Equal(w.t, dump(l.st), dump(stored.State)) // The loop is idle.
+	for {
+		var (
+			leading, mirrored string
+			seq               uint64
+			now               time.Duration
+			stored            replica
+		)
+		require.NoError(w.t, l.do(w.ctx, func(st *state.State) error {
+			leading, seq, now = dump(st.View(), st.Freeze()), st.Seq, st.Now
+			return nil
+		}))
+		var v *state.View
+		require.NoError(w.t, l.mirror.use(func(es state.Engines, at *state.View) { mirrored, v = dump(at, es.Freeze()), at }))
+		require.NoError(w.t, s.catchUp(w.ctx, &stored))
+		if stored.Seq == seq && v.Now == now { // Else something has happened meanwhile.
+			stored.Advance(now)
+			require.Equal(w.t, leading, dump(stored.View(), stored.Freeze()))
+			require.Equal(w.t, leading, mirrored)
+			return
+		}
+	}
+}
+
+func dump(v *state.View, engines state.Frozen) string {
+	var text strings.Builder
+	_ = v.WriteSnapshot(&text, engines) // A builder takes everything.
+	return text.String()
 }
 
 // heal ends the faults, and waits for every job.
