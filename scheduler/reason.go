@@ -73,7 +73,7 @@ func (r Reason) String() string {
 	case ReasonSetAside:
 		text = "the room that would fit it is reserved for another job, or kept for debug jobs"
 	case ReasonStanding:
-		text = "its group is not owed enough more than those in its way to evict them"
+		text = "its group lacks the standing to evict the runs in its way"
 	case ReasonProtected:
 		text = fmt.Sprintf("the runs in its way are protected for another %v, unless they finish sooner", remaining)
 	case ReasonNothingIdle:

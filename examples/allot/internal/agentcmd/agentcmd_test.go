@@ -35,6 +35,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		server + "--name a/b":             `node name "a/b"`,
 		server + "--gpus 65":              "want 0 to 64",
 		server + "--memory 64":            "such as 512M",
+		server + "--resource nic=-1":      "--resource is nic=-1",
 		server + "--health-interval 0s":   "want more than zero",
 		server + "--old-logs-age 7":       "want a time with its unit",
 		server + "--old-logs-age 7d":      "give it a join token",
@@ -79,12 +80,13 @@ func TestSelf(t *testing.T) {
 	assert.True(t, info.ModTime().After(old))
 }
 
-func TestANodeOffersMemoryInTheUnitsOfAJob(t *testing.T) {
+func TestANodeOffersResourcesInTheUnitsOfAJob(t *testing.T) {
 	var o machineOptions
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	o.addFlags(flags)
-	require.NoError(t, flags.Parse([]string{"--gpus", "0", "--memory", "64G"}))
+	require.NoError(t, flags.Parse([]string{"--gpus", "0", "--memory", "64G", "--resource", "nic=2"}))
 	machine, err := o.describe(t.Context(), nil)
 	require.NoError(t, err)
 	assert.EqualValues(t, 64<<30, machine.MemoryBytes)
+	assert.Equal(t, map[string]int64{"nic": 2}, machine.Resources)
 }

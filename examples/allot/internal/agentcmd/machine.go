@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/pflag"
@@ -20,6 +21,7 @@ type machineOptions struct {
 	flags         *pflag.FlagSet
 	pool, address string
 	labels        map[string]string
+	resources     map[string]int64
 	gpus          int
 	pretend       bool
 	cpus          int
@@ -36,6 +38,8 @@ func (o *machineOptions) addFlags(f *pflag.FlagSet) {
 	f.BoolVar(&o.pretend, "pretend", false, "offer --gpus without looking for real ones")
 	f.IntVar(&o.cpus, "cpus", 0, "offer `N` cores (default all)")
 	cmdflag.Size(f, &o.memory, "memory", 0, "memory to offer, such as 900G (default all)")
+	f.StringToInt64Var(&o.resources, "resource", nil, "offer a further resource for jobs to ask for, as `NAME=N`")
+	f.Lookup("resource").DefValue = ""
 }
 
 func (o *machineOptions) describe(ctx context.Context, logger hclog.Logger) (nodeapi.Machine, error) {
@@ -50,6 +54,11 @@ func (o *machineOptions) describe(ctx context.Context, logger hclog.Logger) (nod
 	case o.pretend || expected && o.gpus == 0:
 		search = 0
 	}
+	for name, amount := range o.resources {
+		if name == "" || amount < 0 || amount > math.MaxInt32 {
+			return nodeapi.Machine{}, fmt.Errorf("--resource is %s=%d; want a name, and 0 to %d", name, amount, math.MaxInt32)
+		}
+	}
 	machine, err := agent.Discover(ctx, search)
 	if err != nil && !expected {
 		return machine, fmt.Errorf("%w; with --gpus the agent starts anyway, and the node is unhealthy until they answer", err)
@@ -60,7 +69,7 @@ func (o *machineOptions) describe(ctx context.Context, logger hclog.Logger) (nod
 		}
 		machine.GPUs, machine.Inside, machine.Pretend = o.gpus, nil, o.pretend
 	}
-	machine.Pool, machine.Address, machine.Labels = o.pool, o.address, o.labels
+	machine.Pool, machine.Address, machine.Labels, machine.Resources = o.pool, o.address, o.labels, o.resources
 	machine.MilliCPU = cmp.Or(1000*int64(o.cpus), machine.MilliCPU)
 	machine.MemoryBytes = cmp.Or(o.memory, machine.MemoryBytes)
 	return machine, nil

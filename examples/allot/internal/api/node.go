@@ -44,6 +44,8 @@ type Node struct {
 	CPUs    float64           `json:"cpus"`
 	Memory  int64             `json:"memory"`
 	Labels  map[string]string `json:"labels,omitzero"`
+	// Resources are the further ones that it offers.
+	Resources map[string]int64 `json:"resources,omitzero"`
 	// Pretend is set if its GPUs are not real.
 	Pretend bool `json:"pretend,omitzero"`
 	// Path names its domains from the leaf outward.

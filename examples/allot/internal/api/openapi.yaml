@@ -497,7 +497,8 @@ components:
         cpus: {type: number}
         memory: {type: integer, format: int64}
         labels: {type: object, additionalProperties: {type: string}}
-        pretend: {type: boolean, description: "`pretend` is set if its `gpus` are not real."}
+        resources: {type: object, additionalProperties: {type: integer, format: int64}, description: "`resources` are the further ones that it offers."}
+        pretend: {type: boolean, description: "`pretend` is set if its GPUs are not real."}
         path: {type: array, items: {type: string}, description: "`path` names its domains from the leaf outward."}
         accelerator: {type: string}
         runs: {type: array, items: {$ref: "#/components/schemas/NodeRun"}}

@@ -30,6 +30,8 @@ type Machine struct {
 	MilliCPU    int64             `json:"milli_cpu,omitzero"`
 	MemoryBytes int64             `json:"memory_bytes,omitzero"`
 	Labels      map[string]string `json:"labels,omitzero"`
+	// Resources are further things that jobs may ask for, which are only counted.
+	Resources map[string]int64 `json:"resources,omitzero"`
 	// Accelerator is the node's NVLink domain, if it is in one.
 	Accelerator string `json:"accelerator,omitzero"`
 	// Inside is nil when nothing is known of the GPUs but their number.

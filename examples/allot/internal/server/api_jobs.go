@@ -120,6 +120,8 @@ func evictionMessage(a *state.Attempt) string {
 	switch {
 	case a.Cause == scheduler.CauseCancelled:
 		return "cancelled"
+	case a.For != "" && a.Cause == scheduler.CauseUnbudgeted:
+		return "unbudgeted, and evicted for job " + a.For
 	case a.For != "":
 		return fmt.Sprintf("evicted for job %s (%s)", a.For, a.Cause)
 	default:

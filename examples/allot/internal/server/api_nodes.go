@@ -54,7 +54,7 @@ func (c *call) describeNode(n *state.Node) api.Node {
 		return node
 	}
 	node.Pool, node.Address, node.Labels, node.Pretend = m.Pool, m.Address, m.Labels, m.Pretend
-	node.GPUs, node.CPUs, node.Memory = m.GPUs, float64(m.MilliCPU)/1000, m.MemoryBytes
+	node.GPUs, node.CPUs, node.Memory, node.Resources = m.GPUs, float64(m.MilliCPU)/1000, m.MemoryBytes, m.Resources
 	tree := v.Pool(m.Pool).Topology()
 	if i, ok := tree.Index(n.Name); ok {
 		node.Path, node.Accelerator = tree.Node(i).Path, tree.Node(i).Accelerator

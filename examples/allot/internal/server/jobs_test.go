@@ -47,6 +47,23 @@ func TestGangRunsWithWhatItAskedFor(t *testing.T) {
 	})
 }
 
+func TestFurtherResourcesAreCounted(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.start(1)
+		r.addNode("disks", nodeapi.Machine{GPUs: 8, Resources: map[string]int64{"nvme": 3}})
+		r.pass(0)
+		spec := sleeper("", 1, time.Minute)
+		spec.GPUs, spec.Resources = 1, map[string]int64{"nvme": 2}
+		first, second := r.submit(spec), r.submit(spec)
+		r.restart(0)
+		assert.Equal(r.t, "disks", r.expect(first, api.JobRunning, 1).Attempts[0].Ranks[0].Node)
+		r.expect(second, api.JobWaiting, 0)
+		r.pass(time.Minute)
+		r.expect(second, api.JobRunning, 1)
+		assert.Equal(r.t, map[string]int64{"nvme": 3}, r.node("disks").Resources)
+	})
+}
+
 func TestHowJobsEnd(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.start(5)

@@ -198,7 +198,9 @@ func (l *leader) describe(p *peer) error {
 		p.pending = nil
 		return nil
 	}
-	spec := placement.Node{Name: n.Name, Labels: m.Labels, Capacity: placement.Resources{GPUs: m.GPUs, MilliCPU: m.MilliCPU, Memory: m.MemoryBytes}}
+	spec := placement.Node{Name: n.Name, Labels: m.Labels, Capacity: placement.Resources{
+		GPUs: m.GPUs, MilliCPU: m.MilliCPU, Memory: m.MemoryBytes, Named: m.Resources,
+	}}
 	moving := n.Machine != nil && n.Machine.Pool != m.Pool
 	if moving {
 		if status, _ := l.st.Engine(n.Machine.Pool).Node(n.Name); len(status.Jobs) > 0 {
