@@ -1,4 +1,5 @@
 # api/ records what the public packages promise, as Go declarations without bodies.
+# Commands, flags and routes are recorded in the testdata of their binaries.
 
 .PHONY: api api-check
 TOOLS += tools-apidiff
@@ -16,6 +17,9 @@ stubs = for module in . topology/cloud; do \
 # Records additions. After a release, commit the result only if api-check passed before.
 api:
 	@set -e; new=$$(mktemp -d); trap 'rm -rf "$$new"' EXIT; $(call stubs,$$new/api); rm -rf api; mv $$new/api api
+	@for dir in examples/allot examples/kubernetes/cmd/allot-kube topology/cloud/cmd/allot-topo; do \
+		ALLOT_PROMISE=1 go test -C $$dir -count=1 -run '^TestPromised' || exit; \
+	done
 
 # Each set of stubs becomes a module, where an empty assembly file excuses the
 # missing bodies. apidiff succeeds whatever it finds, so its output decides.

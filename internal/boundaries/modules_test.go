@@ -44,7 +44,7 @@ func TestChosenModulesAreDirectAndUsed(t *testing.T) {
 }
 
 // The archived btree must stay replaceable, and the others are details too.
-func TestAPINamesNoOtherModuleButTheLogger(t *testing.T) {
+func TestAPINamesNoOtherModule(t *testing.T) {
 	imported, stubs := regexp.MustCompile(`(?m)^import "(.*)"`), 0
 	require.NoError(t, fs.WalkDir(checkout, "api", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
@@ -53,7 +53,7 @@ func TestAPINamesNoOtherModuleButTheLogger(t *testing.T) {
 		stubs++
 		text, err := fs.ReadFile(checkout, name)
 		for _, match := range imported.FindAllStringSubmatch(string(text), -1) {
-			assert.True(t, isStandard(match[1]) || under(match[1], "github.com/allot-sched/allot", "github.com/hashicorp/go-hclog"), "%s names %s", name, match[1])
+			assert.True(t, isStandard(match[1]) || under(match[1], "github.com/allot-sched/allot"), "%s names %s", name, match[1])
 		}
 		return err
 	}))
