@@ -27,7 +27,7 @@ func (p *pool) admit(g *gang) {
 		}
 		first := !r.stored
 		s.sent, s.settled, r.storing = true, true, first
-		patch := r.Admit(pod, rank, first || rank == 0) // The plan would go with the pod that rank 0 had.
+		patch := r.Admit(pod, rank, first || rank == 0) // A replacement for rank 0 must carry the plan again.
 		p.queue(write{
 			urgent: true,
 			do:     func(ctx context.Context, c cluster) error { return c.patchPod(ctx, pod, patch) },

@@ -176,12 +176,15 @@ func (p *pool) limit(g *gang, trouble string, since *time.Duration, timeout time
 	p.check("give up job", p.engine.Cancel(g.id))
 }
 
-func (p *pool) end(g *gang) {
-	outcome := scheduler.Finished
-	if g.run.eviction != nil {
-		outcome = scheduler.Interrupted
+func (r *run) outcome() scheduler.Outcome {
+	if r.eviction != nil {
+		return scheduler.Interrupted
 	}
-	requeued, err := p.engine.End(g.id, g.run.attempt, outcome)
+	return scheduler.Finished
+}
+
+func (p *pool) end(g *gang) {
+	requeued, err := p.engine.End(g.id, g.run.attempt, g.run.outcome())
 	if p.check("end job", err); requeued {
 		g.keepUntil = p.now() + p.GangTimeout
 	}

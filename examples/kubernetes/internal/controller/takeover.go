@@ -11,6 +11,7 @@ import (
 
 	"github.com/allot-sched/allot/examples/kubernetes/internal/keys"
 	"github.com/allot-sched/allot/examples/kubernetes/internal/translate"
+	"github.com/allot-sched/allot/placement"
 	"github.com/allot-sched/allot/scheduler"
 )
 
@@ -54,12 +55,7 @@ func (p *pool) takeOver(all changes, now time.Duration) {
 // to the save, since nobody knows when it ended.
 func (p *pool) resume(g *gang, job scheduler.JobStatus, now time.Duration) {
 	if job.State == scheduler.Waiting || job.State == scheduler.Starting {
-		// A claim may be on room that has been given away since.
-		if job.State == scheduler.Starting || len(admitted(g, now)) > 0 {
-			p.check("withdraw job", p.engine.Cancel(job.ID))
-		} else if job.Attempt > 0 {
-			g.keepUntil = now + p.GangTimeout
-		}
+		p.keepPlace(g, job.Attempt, now)
 		return
 	}
 	r := newRun(translate.Plan{Job: job.Job, Started: epoch.Add(job.Started), Ranks: job.Ranks}, job.Attempt)
@@ -67,8 +63,19 @@ func (p *pool) resume(g *gang, job scheduler.JobStatus, now time.Duration) {
 		r.eviction = &eviction{why: string(job.Cause)}
 	}
 	if !p.reseat(g, r, now) {
-		_, err := p.engine.End(job.ID, job.Attempt, scheduler.Finished)
-		p.check("end job", err)
+		requeued, err := p.engine.End(job.ID, job.Attempt, r.outcome())
+		if p.check("end job", err); requeued {
+			p.keepPlace(g, job.Attempt, now)
+		}
+	}
+}
+
+// keepPlace leaves a job in the queue, unless it has started since the save.
+func (p *pool) keepPlace(g *gang, attempts int, now time.Duration) {
+	if len(admitted(g, now)) > 0 {
+		p.check("withdraw job", p.engine.Cancel(g.id))
+	} else if attempts > 0 {
+		g.keepUntil = now + p.GangTimeout
 	}
 }
 
@@ -120,9 +127,28 @@ func (p *pool) adopt(g *gang, plan translate.Plan, now time.Duration) (err error
 		return err
 	}
 	started := plan.Started.Sub(epoch)
-	if err := p.engine.Adopt(plan.Job, scheduler.History{Submitted: started, Started: started, Attempt: 1, Ranks: plan.Ranks}); err != nil {
-		return err
+	history := scheduler.History{Submitted: started, Started: started, Attempt: 1, Ranks: plan.Ranks}
+	if err = p.engine.Adopt(plan.Job, history); err != nil {
+		p.withdrawClaims(plan.Ranks)
+		err = p.engine.Adopt(plan.Job, history)
 	}
-	p.reseat(g, newRun(plan, 1), now)
-	return nil
+	if err == nil {
+		p.reseat(g, newRun(plan, 1), now)
+	}
+	return err
+}
+
+// withdrawClaims makes way for a run that got room which, at the save, was held for
+// other jobs. Those queue again.
+func (p *pool) withdrawClaims(ranks []placement.Rank) {
+	nodes := set[string]{}
+	for _, rank := range ranks {
+		nodes[rank.Node] = true
+	}
+	for id := range p.gangs {
+		job, _ := p.engine.Job(id)
+		if job.State == scheduler.Starting && slices.ContainsFunc(job.Ranks, func(r placement.Rank) bool { return nodes[r.Node] }) {
+			p.check("withdraw job", p.engine.Cancel(id))
+		}
+	}
 }

@@ -130,3 +130,68 @@ func TestEvictedGangKeepsItsPlaceOverARestart(t *testing.T) {
 	f.pass(0)
 	assert.Equal(t, "n0 n1 n2 n3", f.where("first"))
 }
+
+// claimed has the gang "heir" wait for the exit of "victim", ahead of the gang "behind".
+func claimed(t *testing.T) *fake {
+	f := newFake(t)
+	f.create("victim", "a", 4, 4)
+	f.pass(moment)
+	f.create("heir", "b", 4, 4)
+	f.pass(moment)
+	f.create("behind", "b", 4, 4)
+	for f.dead = "n0"; len(f.pods("victim")) == 4; {
+		f.pass(time.Second)
+	}
+	return f
+}
+
+func TestHeirKeepsItsPlaceOverARestart(t *testing.T) {
+	for name, meanwhile := range map[string]func(*fake){
+		"the victim is leaving": func(*fake) {},
+		"the victim has gone":   func(f *fake) { f.remove(f.pods("victim")...) },
+		"the victim is stuck":   func(f *fake) { f.now += 5 * time.Minute },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := claimed(t)
+			saved := f.save()
+			meanwhile(f)
+			f.restart(saved)
+			f.pass(moment)
+			f.remove(f.pods("victim")...)
+			f.pass(0)
+			assert.Equal(t, "n0 n1 n2 n3", f.where("heir"))
+		})
+	}
+}
+
+func TestSavedClaimYieldsToALaterRun(t *testing.T) {
+	f := claimed(t)
+	saved := f.save()
+	f.remove(f.pods("heir")...)
+	f.remove(f.pods("victim")...)
+	f.pass(moment)
+	require.Equal(t, "n0 n1 n2 n3", f.where("behind"))
+	f.create("heir", "b", 4, 4)
+	f.restart(saved)
+	f.pass(moment)
+	assert.Equal(t, "Protected Protected Protected Protected", f.where("heir"))
+}
+
+func TestVictimThatGoesDuringARestartKeepsItsPlace(t *testing.T) {
+	f := newFake(t)
+	f.create("first", "a", 4, 4)
+	f.pass(moment)
+	f.create("second", "a", 4, 4)
+	f.create("owed", "b", 1, 1)
+	for f.dead = "n0"; len(f.pods("first")) == 4; {
+		f.pass(time.Second)
+	}
+	f.remove(f.pods("first")...)
+	f.restart(f.save())
+	f.pass(moment)
+	f.create("first", "a", 4, 4)
+	f.pass(moment)
+	f.remove(f.pods("owed")...)
+	f.pass(0)
+	assert.Equal(t, "n0 n1 n2 n3", f.where("first"))
+}
