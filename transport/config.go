@@ -85,7 +85,7 @@ func (c *Config) complete() error {
 	if len(c.DSCP) == 0 {
 		c.DSCP = []uint8{0, 8, 16, 24, 32, 40, 48, 56}
 	}
-	if c.Logger == nil {
+	if c.Logger == nil || c.Logger == (*slog.Logger)(nil) {
 		c.Logger = slog.New(slog.DiscardHandler)
 	}
 	switch {

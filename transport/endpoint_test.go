@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net"
 	"runtime"
 	"testing"
@@ -116,4 +117,12 @@ func TestBadConfigs(t *testing.T) {
 
 func TestCodePoints(t *testing.T) {
 	assert.Equal(t, [8]uint8{0, 0, 0, 10, 10, 10, 46, 46}, (&Config{DSCP: []uint8{0, 10, 46}}).codePoints())
+}
+
+// A program passes on its own optional logger, which in an interface is no longer nil.
+func TestNilSlogLogsNothing(t *testing.T) {
+	var unset *slog.Logger
+	server := open(t, "server", Config{Logger: unset, Handler: func(context.Context, *Request) ([]byte, error) { panic("a bug") }})
+	_, err := open(t, "client", Config{}).Call(t.Context(), peerOf(server), nil)
+	assert.ErrorAs(t, err, new(*RemoteError))
 }
