@@ -33,8 +33,8 @@ type Handler interface {
 	// and refuse a name that is bound to another key.
 	Join(ctx context.Context, secret, node, key string) error
 	// Sync takes a report and returns the node's orders. It must refuse a key
-	// that is not the node's, unless the caller is Local. It need not wait for
-	// what it learns to be durable.
+	// that is not the node's, unless the caller is Local; the agent then kills
+	// its workers. It need not wait for what it learns to be durable.
 	Sync(ctx context.Context, from Caller, report Report) (Orders, error)
 }
 
