@@ -123,6 +123,14 @@ func (o *Outbox) Close() {
 	o.closed = true
 }
 
+// CheckEpoch returns [ErrNotLeader] if the agent has obeyed a later epoch.
+func (r Report) CheckEpoch(epoch uint64) error {
+	if r.Epoch > epoch {
+		return fmt.Errorf("%w: its epoch is %d, and the node has obeyed %d", ErrNotLeader, epoch, r.Epoch)
+	}
+	return nil
+}
+
 // Accept notes a report, and says whether it is the newest so far; an older one
 // must be ignored, but still answered. The error, to be returned from Sync, is
 // [ErrNotLeader] if the agent has obeyed a later epoch, and [ErrStale] if a later
@@ -130,11 +138,12 @@ func (o *Outbox) Close() {
 func (o *Outbox) Accept(from Caller, report Report) (newest bool, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if err := report.CheckEpoch(o.epoch); err != nil {
+		return false, err
+	}
 	switch {
 	case o.closed:
 		return false, ErrNotLeader
-	case report.Epoch > o.epoch:
-		return false, fmt.Errorf("%w: its epoch is %d, and node %s has obeyed %d", ErrNotLeader, o.epoch, from.Node, report.Epoch)
 	case report.Incarnation < o.last.Incarnation:
 		return false, fmt.Errorf("%w: a newer agent reports as node %s", ErrStale, from.Node)
 	case report.Incarnation > o.last.Incarnation:

@@ -137,6 +137,8 @@ func TestS13NodesCannotPoseAsOthers(t *testing.T) {
 		r.expect(id, api.JobRunning, 1)
 		require.NoError(r.t, r.RemoveNode(r.ctx, "n2"))
 		assert.ErrorIs(r.t, sync("n2", "key2"), nodeapi.ErrRefused)
+		report.Epoch = 2
+		assert.NotErrorIs(r.t, sync("n2", "key2"), nodeapi.ErrRefused, "it may have joined a later leader")
 	})
 }
 

@@ -142,6 +142,10 @@ func (h nodeHandler) Sync(_ context.Context, from nodeapi.Caller, report nodeapi
 	if err != nil {
 		return nodeapi.Orders{}, err
 	}
+	// A refusal kills the node's jobs, so a server that was left behind gives none.
+	if err := report.CheckEpoch(l.term.Epoch()); err != nil {
+		return nodeapi.Orders{}, err
+	}
 	n, known := v.Nodes.Get(from.Node)
 	if !from.Local && (!known || n.Key == "" || n.Key != from.Key) {
 		return nodeapi.Orders{}, fmt.Errorf("%w: node %s has not joined with this key, or was removed", nodeapi.ErrRefused, from.Node)
