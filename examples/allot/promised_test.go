@@ -13,7 +13,7 @@ import (
 )
 
 func TestPromisedCommands(t *testing.T) {
-	require.NoError(t, promised.Check("testdata/promised-commands.txt", promised.Commands(rootCommand())))
+	require.NoError(t, promised.Check("testdata/promised/commands.txt", promised.Commands(rootCommand())))
 }
 
 // schema is the part of an OpenAPI schema that a client depends on.
@@ -65,5 +65,5 @@ func TestPromisedRoutes(t *testing.T) {
 			lines = append(lines, name+" may be "+value)
 		}
 	}
-	require.NoError(t, promised.Check("testdata/promised-routes.txt", lines))
+	require.NoError(t, promised.Check("testdata/promised/routes.txt", lines))
 }

@@ -9,5 +9,5 @@ import (
 )
 
 func TestPromisedCommands(t *testing.T) {
-	require.NoError(t, promised.Check("testdata/promised-commands.txt", promised.Commands(command())))
+	require.NoError(t, promised.Check("testdata/promised/commands.txt", promised.Commands(command())))
 }
