@@ -177,6 +177,9 @@ func (s *Store) Campaign(ctx context.Context, self string) (store.Term, error) {
 
 func (s *Store) write(b store.Batch) error {
 	err := s.db.Update(func(tx *bbolt.Tx) error {
+		if err := s.checkInPlace(); err != nil {
+			return err
+		}
 		s.extend(tx.Size(), b)
 		keys := tx.Bucket(bucket)
 		keys.FillPercent = 0.9 // Most keys arrive in order.
@@ -211,6 +214,20 @@ func (s *Store) write(b store.Batch) error {
 		}
 	}
 	return nil
+}
+
+// checkInPlace fails if the path no longer leads to the open file. Writes to that
+// would succeed, and be gone at the next start.
+func (s *Store) checkInPlace() error {
+	open, err := s.file.Stat()
+	if err != nil {
+		return err
+	}
+	named, err := os.Stat(s.db.Path())
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(open, named) {
+		return errors.New("the file was moved, deleted or replaced while in use; move it back, or restart")
+	}
+	return err
 }
 
 // extend writes zeros ahead of the used part of the file, within a transaction.

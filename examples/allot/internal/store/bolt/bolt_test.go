@@ -24,6 +24,27 @@ func TestContract(t *testing.T) {
 	})
 }
 
+func TestWritesStopWhileTheFileIsNotInItsPlace(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "state.db")
+	s, err := Open(path)
+	require.NoError(t, err)
+	defer s.Close()
+	term, err := s.Campaign(t.Context(), "")
+	require.NoError(t, err)
+	batch := store.Batch{Puts: []store.Pair{{Key: "k", Value: []byte("v")}}}
+
+	require.NoError(t, os.Rename(path, path+".old"))
+	require.ErrorContains(t, term.Write(t.Context(), batch), "moved, deleted or replaced")
+	require.NoError(t, create(path))
+	_, err = s.Campaign(t.Context(), "")
+	require.ErrorContains(t, err, "moved, deleted or replaced")
+
+	require.NoError(t, os.Rename(path+".old", path))
+	term, err = s.Campaign(t.Context(), "")
+	require.NoError(t, err)
+	assert.NoError(t, term.Write(t.Context(), batch))
+}
+
 func TestS10DamageIsRefusedOrHarmless(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "state.db")
 	s, err := Open(path)
