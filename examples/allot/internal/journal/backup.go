@@ -17,7 +17,10 @@ import (
 
 // A backup is a gzip stream of backupMagic, then each key and each value after
 // its length as a uvarint, and then an empty key.
-const backupMagic = "allot backup 1\n"
+const (
+	backupPrefix = "allot backup " // Of every version.
+	backupMagic  = backupPrefix + "1\n"
+)
 
 // incomplete stands in for the format while a store is being filled.
 const incomplete = "incomplete"
@@ -49,6 +52,16 @@ func WriteBackup(w io.Writer, pairs iter.Seq2[store.Pair, error]) error {
 		return err
 	}
 	return zip.Close()
+}
+
+// IsBackup reports whether r begins as a backup of any version does.
+func IsBackup(r io.Reader) bool {
+	zip, err := gzip.NewReader(r)
+	if err != nil {
+		return false
+	}
+	start, _ := io.ReadAll(io.LimitReader(zip, int64(len(backupPrefix))))
+	return string(start) == backupPrefix
 }
 
 // ReadBackup goes through the pairs of a backup. One that is cut short or

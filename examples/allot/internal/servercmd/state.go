@@ -99,7 +99,8 @@ func backupCommand() *cobra.Command {
 		Short: "Save the server's whole state to a file",
 		Long: `Save the whole state of the running server to FILE, and check it. This takes an
 administrator's token. The file holds the cluster's private key and the
-environments of active jobs, so only you can read it.`,
+environments of active jobs, so only you can read it. An earlier backup is
+replaced; any other file is not.`,
 		Args: clientcmd.Need("a backup file", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if dir != "" {
@@ -145,8 +146,8 @@ func copyStopped(ctx context.Context, dir string, w io.Writer) error {
 
 // saveBackup replaces path only by a backup that reads back whole.
 func saveBackup(path string, write func(io.Writer) error) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a plain file", path)
+	if err := checkReplaceable(path); err != nil {
+		return err
 	}
 	temp, err := os.CreateTemp(filepath.Dir(path), ".backup-*")
 	if err != nil {
@@ -161,6 +162,34 @@ func saveBackup(path string, write func(io.Writer) error) error {
 		return err
 	}
 	return os.Rename(temp.Name(), path)
+}
+
+// checkReplaceable lets a backup replace only an empty file or another backup, so
+// that "allot backup DIR/state.db" does not destroy what it was meant to save.
+func checkReplaceable(path string) error {
+	if path == "-" {
+		return errors.New("a backup is read back to check it, so it cannot go to standard output; name a file")
+	}
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, os.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a plain file", path)
+	case info.Size() == 0:
+		return nil
+	}
+	old, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer old.Close()
+	if !journal.IsBackup(old) {
+		return fmt.Errorf("%s is not a backup, and will not be overwritten; name the file to save to", path)
+	}
+	return nil
 }
 
 // checkBackup reads a file through, and leaves it at its start.

@@ -84,6 +84,11 @@ func TestBackupAndRestore(t *testing.T) {
 	backup := filepath.Join(t.TempDir(), "allot.backup")
 	t.Setenv("ALLOT_ADDR", p.url)
 	t.Setenv("ALLOT_TOKEN", p.read(api.AdminTokenFile))
+	state := filepath.Join(p.dir, server.StateFile)
+	fails(t, "is not a backup, and will not be overwritten", "backup", state)
+	fails(t, "name a file", "backup", "-")
+	require.NoError(t, os.WriteFile(backup, nil, 0o600)) // As mktemp leaves it.
+	succeeds(t, "backup", backup)
 	succeeds(t, "backup", backup)
 
 	// The node sees a later epoch than the backup's, and a job that is not in it.
@@ -95,7 +100,6 @@ func TestBackupAndRestore(t *testing.T) {
 	succeeds(t, "backup", "--data", p.dir, backup+"2")
 	fails(t, "holds a cluster's state already", "restore", "--data", p.dir, backup)
 
-	state := filepath.Join(p.dir, server.StateFile)
 	require.NoError(t, os.Truncate(state, 10_000))
 	fails(t, "restore it from a backup", p.args...)
 	fails(t, "move the damaged", "restore", "--data", p.dir, backup)
