@@ -51,6 +51,7 @@ func NewClient(cfg Config) (*Client, error) {
 		c.patience = 15 * time.Second
 	}
 	for addr := range strings.SplitSeq(cfg.Addr, ",") {
+		addr, _, _ = strings.Cut(addr, "#") // As copied from the dashboard.
 		addr = strings.TrimRight(strings.TrimSpace(addr), "/")
 		u, err := url.Parse(addr)
 		if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {

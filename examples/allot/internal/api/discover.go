@@ -16,6 +16,9 @@ const (
 	AddrFile = "addr"
 )
 
+// ErrNoServer means that no address was given, and no "allot dev" has left one.
+var ErrNoServer = errors.New(`no server found: start one with "allot dev", or set ALLOT_ADDR and ALLOT_TOKEN`)
+
 // DevDir returns where "allot dev" keeps its data by default.
 func DevDir() (string, error) {
 	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
@@ -45,7 +48,7 @@ func Discover(cfg Config) (Config, error) {
 	case cfg.Addr != "" && strings.TrimRight(cfg.Addr, "/") != addr:
 		return cfg, fmt.Errorf("no token for %s: set ALLOT_TOKEN", cfg.Addr)
 	case errors.Is(err, fs.ErrNotExist):
-		return cfg, errors.New(`no server found: start one with "allot dev", or set ALLOT_ADDR and ALLOT_TOKEN`)
+		return cfg, ErrNoServer
 	case err != nil:
 		return cfg, fmt.Errorf("ALLOT_ADDR is not set, and %w", err)
 	}

@@ -77,12 +77,24 @@ func connect(cmd *cobra.Command, patience time.Duration) (*call, error) {
 			return nil, err
 		}
 	}
-	config, err := api.Discover(config)
+	config, err := discover(cmd.Context(), config)
 	if err != nil {
 		return nil, err
 	}
 	client, err := api.NewClient(config)
 	return &call{Client: client, config: config, out: cmd.OutOrStdout(), err: cmd.ErrOrStderr()}, err
+}
+
+// devWait is how long an "allot dev &" on the line before is given to start.
+const devWait = 3 * time.Second
+
+func discover(ctx context.Context, given api.Config) (api.Config, error) {
+	for deadline := time.Now().Add(devWait); ; time.Sleep(50 * time.Millisecond) {
+		config, err := api.Discover(given)
+		if !errors.Is(err, api.ErrNoServer) || given.Patience < 0 || ctx.Err() != nil || time.Now().After(deadline) {
+			return config, err
+		}
+	}
 }
 
 // bePatient makes later calls outlast a restart of the server, for a command
