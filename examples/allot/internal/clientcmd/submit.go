@@ -54,6 +54,9 @@ again if it is --resumable.`,
 			if err != nil {
 				return err
 			}
+			if why := doubt(spec.Command[0], spec.Dir); why != "" {
+				c.note("warning: %s", why)
+			}
 			if options.DryRun {
 				c.note("%s would be accepted", render.Count(done.Jobs, "job"))
 				return render.JSON(c.out, spec)
