@@ -76,6 +76,8 @@ func TestS13UsersKeepToTheirOwn(t *testing.T) {
 		assert.Equal(r.t, "alice vision/video", r.job(id).User+" "+r.job(id).Group)
 		_, err := bob.Submit(r.ctx, sleeper("visionary", 1, 0), api.SubmitOptions{})
 		requireCode(r.t, api.CodeForbidden, err, `not in group "visionary"`)
+		_, err = bob.Submit(r.ctx, sleeper("video", 1, 0), api.SubmitOptions{})
+		requireCode(r.t, api.CodeForbidden, err, "vision/video")
 
 		_, err = r.CreateToken(r.ctx, api.TokenSpec{User: "carol", Groups: []string{"vison"}})
 		requireCode(r.t, api.CodeInvalid, err, `no pool has a group "vison"`)

@@ -98,7 +98,8 @@ func (c *call) prepare(spec api.JobSpec) (*state.Submission, error) {
 		}
 	}
 	if !c.inGroup(spec.Group) {
-		return nil, forbidden("%s is not in group %q, only in %s", c.token.User, spec.Group, strings.Join(c.token.Groups, ", "))
+		own := cmp.Or(strings.Join(c.ownLeaves(pool), ", "), strings.Join(c.token.Groups, ", "))
+		return nil, forbidden("%s is not in group %q, only in %s", c.token.User, spec.Group, own)
 	}
 	if s := spec.Session; s != nil {
 		if spec.Resumable = true; s.ParkPool != "" && (c.view.Pool(s.ParkPool) == nil || s.ParkPool == spec.Pool) {
@@ -126,6 +127,18 @@ func (c *call) onlyGroup(pool *state.PoolView) (string, error) {
 	if g, ok := pool.Group(DefaultName); ok && g.Leaf && c.inGroup(DefaultName) {
 		return DefaultName, nil
 	}
+	leaves := c.ownLeaves(pool)
+	switch len(leaves) {
+	case 0:
+		return "", forbidden("%s is in no group of pool %s", c.token.User, pool.Name)
+	case 1:
+		return leaves[0], nil
+	}
+	return "", invalid("name the group that pays: %s", strings.Join(leaves, ", "))
+}
+
+// ownLeaves lists the first few groups that the caller can charge.
+func (c *call) ownLeaves(pool *state.PoolView) []string {
 	const shown = 8
 	var leaves []string
 	for g := range pool.Groups() {
@@ -136,13 +149,7 @@ func (c *call) onlyGroup(pool *state.PoolView) (string, error) {
 			}
 		}
 	}
-	switch len(leaves) {
-	case 0:
-		return "", forbidden("%s is in no group of pool %s", c.token.User, pool.Name)
-	case 1:
-		return leaves[0], nil
-	}
-	return "", invalid("name the group that pays: %s", strings.Join(leaves, ", "))
+	return leaves
 }
 
 func checkTexts(spec *api.JobSpec) error {
