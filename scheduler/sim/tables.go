@@ -41,7 +41,7 @@ func (r *Report) overview() []string {
 		n    int
 		what string
 	}{
-		{j.Withdrawn, "were withdrawn"}, {j.Lost, "could not resume"}, {j.Refused, "can never fit"}, {j.Unfinished, "were left at the end"},
+		{j.Withdrawn, "gave up"}, {j.Lost, "could not resume"}, {j.Refused, "can never fit"}, {j.Unfinished, "had not ended"},
 	} {
 		if part.n > 0 {
 			parts = append(parts, commas(part.n)+" "+part.what)

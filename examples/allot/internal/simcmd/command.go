@@ -96,7 +96,9 @@ func (o *options) check(cmd *cobra.Command, args []string) error {
 			o.compare[i], args = args[len(args)-1], args[:len(args)-1]
 		}
 	}
-	if len(args) > 0 {
+	if len(args) > 0 && len(o.compare) > 0 && o.jobs != "" {
+		return fmt.Errorf("unexpected argument %q; give the present plan with --budgets, and each other one with a --compare of its own", args[0])
+	} else if len(args) > 0 {
 		return fmt.Errorf("unexpected argument %q; name a trace with --jobs", args[0])
 	}
 	given := cmd.Flags().Changed
