@@ -67,6 +67,9 @@ much smaller, the files stay as they are and the status says "stale".`,
 			if err := w.validate(); err != nil {
 				return err
 			}
+			if err := w.makeDirs(); err != nil {
+				return err
+			}
 			return w.run(cmd.Context())
 		},
 	}
@@ -110,6 +113,17 @@ func (w *watcher) validate() (err error) {
 	w.tracker.Provider = &w.sources
 	w.params, err = targetParams(w.set, w.targets...)
 	return err
+}
+
+// makeDirs makes room for the trigger and the status. Their usual place is under
+// /run, which is empty after each boot.
+func (w *watcher) makeDirs() error {
+	for _, path := range []string{w.trigger, w.statusPath} {
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkDistinct refuses a file with two uses, which would change at every refresh.

@@ -68,7 +68,7 @@ type watched struct {
 
 func startWatch(t *testing.T, output string, args ...string) *watched {
 	dir := t.TempDir()
-	w := &watched{t: t, output: output, status: filepath.Join(dir, "status"), trigger: filepath.Join(dir, "trigger")}
+	w := &watched{t: t, output: output, status: filepath.Join(dir, "not", "made", "status"), trigger: filepath.Join(dir, "nor", "trigger")}
 	w.log = background(t, nil, append([]string{"watch", "--to", "slurm-tree", "-o", output, "--status", w.status, "--trigger", w.trigger}, args...)...)
 	return w
 }
