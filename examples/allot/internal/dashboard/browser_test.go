@@ -98,6 +98,11 @@ func TestPagesFollowTheCluster(t *testing.T) {
 	b.seesCount("polyline:not(.guide)", 5)
 	b.click("tbody a", "vision")
 	b.seesCount("polyline:not(.guide)", 2)
+	evaluate[bool](b, `import("./chart.js").then(({ chart }) => {
+		window.cutOff = JSON.stringify(chart({ times: ["2026-01-01", "2026-01-02"], series: [{ values: [1, 99] }], most: 4 }));
+	}), true`)
+	b.await("a chart", func() bool { return evaluate[bool](b, "!!window.cutOff") })
+	assert.Contains(t, evaluate[string](b, "window.cutOff"), `"4+"`, "a line that is cut off says so")
 
 	b.visit("/?pool=cpu")
 	b.sees("main", "No node has joined this pool")

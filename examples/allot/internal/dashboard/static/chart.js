@@ -9,6 +9,7 @@ import { empty, hideTooltip, muted, showTooltip, swatch } from "./widgets.js";
 const SIZE = 1000;
 
 // chart takes series of {name, colour, values}, and a dashed guide of {name, values}.
+// Values above most are drawn at it, and its label says so.
 export function chart({ label, times, series, guide, stacked, format = number, most = Infinity }) {
   if (times.length < 2) return h("div.chart", empty("The first samples will be here in a few seconds."));
   const at = times.map(Date.parse);
@@ -19,10 +20,11 @@ export function chart({ label, times, series, guide, stacked, format = number, m
     if (stacked) floor = layer.top;
     return layer;
   });
-  const highest = Math.min(most, Math.max(...layers.map((l) => Math.max(...l.top)), ...(guide?.values ?? []))) || 1;
+  const peak = Math.max(...layers.map((l) => Math.max(...l.top)), ...(guide?.values ?? []));
+  const highest = Math.min(most, peak) || 1;
   const ceiling = 1.06 * highest;
   const x = (time) => (time - first) / (last - first || 1);
-  const y = (value) => 1 - Math.min(value, ceiling) / ceiling;
+  const y = (value) => 1 - Math.min(value, highest) / ceiling;
   const points = (values) => values.map((v, i) => `${(SIZE * x(at[i])).toFixed(1)},${(SIZE * y(v)).toFixed(1)}`);
   const levels = ticks(highest);
 
@@ -39,7 +41,7 @@ export function chart({ label, times, series, guide, stacked, format = number, m
   };
 
   return h("div.chart", h("div.plot", { onpointermove: describe, onpointerleave: hideTooltip },
-    levels.map((level) => h("div.level", { style: { top: 100 * y(level) + "%" } }, h("span", format(level)))),
+    levels.map((level) => h("div.level", { style: { top: 100 * y(level) + "%" } }, h("span", format(level) + (level === most && peak > most ? "+" : "")))),
     h("svg", { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", role: "img", "aria-label": label },
       layers.map((l) => stacked
         ? h("polygon", { points: [...points(l.top), ...points(l.floor).reverse()].join(" "), style: { fill: l.colour } })
