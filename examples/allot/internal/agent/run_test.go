@@ -41,6 +41,7 @@ func TestS9CommandsThatDoNotStart(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	require.NoError(t, os.WriteFile(filepath.Join(r.work, "plain"), []byte("exit 5\n"), 0o755))
+	require.NoError(t, os.WriteFile(filepath.Join(r.work, "crlf"), []byte("#!/bin/sh\r\n"), 0o755))
 	r.touch("data")
 	for name, c := range map[string]struct {
 		launch nodeapi.Launch
@@ -49,6 +50,7 @@ func TestS9CommandsThatDoNotStart(t *testing.T) {
 		detail string
 	}{
 		"no program":      {nodeapi.Launch{Command: []string{"no-such-program"}}, nodeapi.Exited, 127, `"no-such-program": command not found`},
+		"no interpreter":  {nodeapi.Launch{Command: []string{"./crlf"}}, nodeapi.Exited, 126, "Windows line endings"},
 		"not executable":  {nodeapi.Launch{Command: []string{"./data"}}, nodeapi.Exited, 126, "permission denied"},
 		"no #!, own PATH": {nodeapi.Launch{Command: []string{"plain"}, Env: map[string]string{"PATH": "/none:."}}, nodeapi.Exited, 5, ""},
 		"signal":          {nodeapi.Launch{Command: sh("kill -9 $$")}, nodeapi.Exited, 137, ""},

@@ -49,7 +49,7 @@ func (r *run) start() *nodeapi.Exit {
 	switch {
 	case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.ENOTDIR):
 		return &nodeapi.Exit{Ending: nodeapi.Exited, Code: 127, Detail: fmt.Sprintf("%q: command not found", command[0])}
-	case errors.Is(err, syscall.EACCES), errors.Is(err, syscall.E2BIG), errors.Is(err, syscall.EINVAL):
+	case errors.Is(err, errNoInterpreter), errors.Is(err, syscall.EACCES), errors.Is(err, syscall.E2BIG), errors.Is(err, syscall.EINVAL):
 		return &nodeapi.Exit{Ending: nodeapi.Exited, Code: 126, Detail: fmt.Sprintf("run %q in %s: %v", command[0], r.job.Dir, err)}
 	case err != nil:
 		return launchFailed(fmt.Errorf("run %q: %w", command[0], err))
@@ -110,9 +110,22 @@ func (r *run) spawn(command []string, output *os.File, terminal bool) (pid int, 
 			failure = err
 		} else if !errors.Is(err, syscall.ENOENT) {
 			return pid, err
+		} else if r.exists(path) {
+			failure = errNoInterpreter
 		}
 	}
 	return 0, failure
+}
+
+// errNoInterpreter is what ENOENT means of a program that exists.
+var errNoInterpreter = errors.New(`its interpreter is missing; check the "#!" line, and for Windows line endings`)
+
+func (r *run) exists(path string) bool {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(r.job.Dir, path)
+	}
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // candidates searches the job's PATH. Only the user can tell which of the results
