@@ -171,16 +171,20 @@ func TestS7ANodeThatWasRemovedKillsItsRuns(t *testing.T) {
 // A shutdown stops every process, sends each SIGTERM, and lets them all go on.
 func TestARunThatAShutdownEndsIsLost(t *testing.T) {
 	t.Parallel()
-	for name, script := range map[string]string{"killed": "exec sleep 600", "tidy": "while :; do sleep 0.05; done"} {
+	const announce = "echo $PPID >supervisor; echo $$ >pid; "
+	for name, script := range map[string]string{
+		"killed": announce + "exec sleep 600",
+		"tidy":   "trap 'sleep 1; exit 0' TERM; " + announce + "while :; do sleep 0.05; done",
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
-			id := r.run("a", "trap 'exit 0' TERM; echo $PPID >supervisor; echo $$ >pid; "+script)
+			id := r.run("a", script)
 			pid, parent := r.pid("pid"), r.pid("supervisor")
 			require.NoError(t, syscall.Kill(parent, syscall.SIGSTOP))
 			require.NoError(t, syscall.Kill(parent, syscall.SIGTERM))
 			require.NoError(t, syscall.Kill(pid, syscall.SIGTERM))
-			require.Eventually(t, func() bool { return !alive(pid) }, patience, poll)
+			require.Eventually(t, func() bool { return name == "tidy" || !alive(pid) }, patience, poll)
 			require.NoError(t, syscall.Kill(parent, syscall.SIGCONT))
 			exit := r.awaitExit(id)
 			assert.Equal(t, nodeapi.Lost, exit.Ending)

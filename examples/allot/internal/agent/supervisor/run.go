@@ -18,6 +18,9 @@ const (
 	// shutdownLag is how much sooner a shutdown's SIGTERM may end the command than
 	// reach its supervisor.
 	shutdownLag = 250 * time.Millisecond
+	// signalLag is the same for a command that caught it. Every run's end waits this
+	// long, so it only covers a signal's way through the runtime.
+	signalLag = 20 * time.Millisecond
 	// drainWait is for output held open by a process outside the worker.
 	drainWait = 5 * time.Second
 )
@@ -118,13 +121,14 @@ func (r *run) members() []processID {
 
 // endedByShutdown reports whether the command's end came with this process's SIGTERM.
 func (r *run) endedByShutdown() bool {
-	if len(r.shutdown) == 0 && exitCode(*r.status) != 128+int(syscall.SIGTERM) {
-		return false
+	lag := signalLag
+	if exitCode(*r.status) == 128+int(syscall.SIGTERM) {
+		lag = shutdownLag
 	}
 	select {
 	case <-r.shutdown:
 		return true
-	case <-time.After(shutdownLag):
+	case <-time.After(lag):
 		return false
 	}
 }
