@@ -177,10 +177,14 @@ func (s *Store) Campaign(ctx context.Context, self string) (store.Term, error) {
 
 func (s *Store) write(b store.Batch) error {
 	err := s.db.Update(func(tx *bbolt.Tx) error {
-		if err := s.checkInPlace(); err != nil {
+		open, err := s.file.Stat()
+		if err != nil {
 			return err
 		}
-		s.extend(tx.Size(), b)
+		if err := s.checkInPlace(open); err != nil {
+			return err
+		}
+		s.extend(open.Size(), tx.Size(), b)
 		keys := tx.Bucket(bucket)
 		keys.FillPercent = 0.9 // Most keys arrive in order.
 		count := keys.Sequence()
@@ -218,11 +222,7 @@ func (s *Store) write(b store.Batch) error {
 
 // checkInPlace fails if the path no longer leads to the open file. Writes to that
 // would succeed, and be gone at the next start.
-func (s *Store) checkInPlace() error {
-	open, err := s.file.Stat()
-	if err != nil {
-		return err
-	}
+func (s *Store) checkInPlace(open fs.FileInfo) error {
 	named, err := os.Stat(s.db.Path())
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(open, named) {
 		return errors.New("the file was moved, deleted or replaced while in use; move it back, or restart")
@@ -233,19 +233,19 @@ func (s *Store) checkInPlace() error {
 // extend writes zeros ahead of the used part of the file, within a transaction.
 // bbolt would leave a hole, and a commit into a hole also waits for the file
 // system's journal, which more than doubles its time.
-func (s *Store) extend(used int64, b store.Batch) {
+func (s *Store) extend(size, used int64, b store.Batch) {
 	need := used + 32<<10
 	for _, p := range b.Puts {
 		need += 2 * int64(len(p.Value))
 	}
-	info, err := s.file.Stat()
-	if err != nil || info.Size() >= need {
+	if size >= need {
 		return
 	}
 	zeros := make([]byte, 16<<10)
-	// If the disk is full, the commit says so.
-	for at := info.Size(); err == nil && at < need+min(need/2, 2<<20); at += int64(len(zeros)) {
-		_, err = s.file.WriteAt(zeros, at)
+	for at := size; at < need+min(need/2, 2<<20); at += int64(len(zeros)) {
+		if _, err := s.file.WriteAt(zeros, at); err != nil {
+			return // If the disk is full, the commit says so.
+		}
 	}
 }
 
