@@ -110,7 +110,7 @@ func (r *run) spawn(command []string, output *os.File, terminal bool) (pid int, 
 			failure = err
 		} else if !errors.Is(err, syscall.ENOENT) {
 			return pid, err
-		} else if r.exists(path) {
+		} else if _, err := os.Stat(r.fromDir(path)); err == nil {
 			failure = errNoInterpreter
 		}
 	}
@@ -120,12 +120,12 @@ func (r *run) spawn(command []string, output *os.File, terminal bool) (pid int, 
 // errNoInterpreter is what ENOENT means of a program that exists.
 var errNoInterpreter = errors.New(`its interpreter is missing; check the "#!" line, and for Windows line endings`)
 
-func (r *run) exists(path string) bool {
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(r.job.Dir, path)
+// fromDir resolves a path as the job would, from its working directory.
+func (r *run) fromDir(path string) string {
+	if filepath.IsAbs(path) {
+		return path
 	}
-	_, err := os.Stat(path)
-	return err == nil
+	return filepath.Join(r.job.Dir, path)
 }
 
 // candidates searches the job's PATH. Only the user can tell which of the results
@@ -140,10 +140,7 @@ func (r *run) candidates(program string) (paths []string) {
 			continue
 		}
 		for _, dir := range filepath.SplitList(list) {
-			if !filepath.IsAbs(dir) {
-				dir = filepath.Join(r.job.Dir, dir)
-			}
-			path := filepath.Join(dir, program)
+			path := filepath.Join(r.fromDir(dir), program)
 			if info, err := os.Stat(path); err == nil && !info.IsDir() || errors.Is(err, fs.ErrPermission) {
 				paths = append(paths, path)
 			}
